@@ -1,0 +1,3 @@
+from viewsmith.cli import main
+
+main()

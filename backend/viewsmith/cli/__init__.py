@@ -1,0 +1,46 @@
+"""The `viewsmith` command. Commands import their work when they run, so that `--help` is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from viewsmith.cli import blender_commands, dataset_commands, field_commands
+from viewsmith.cli.reporting import reporter
+from viewsmith.exchange.errors import explain
+from viewsmith.exchange.events import Failure
+from viewsmith.exchange.stopping import STOPPED_EXIT_CODE, stop_when_stdin_closes
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for commands in (blender_commands, dataset_commands, field_commands):
+    app.add_typer(commands.app)
+
+
+@app.callback()
+def worker_options(
+    events: Annotated[Path | None, typer.Option(help="Append progress to this file as JSON lines.")] = None,
+    stop_with_stdin: Annotated[
+        bool, typer.Option("--stop-with-stdin", help="Stop, as on Ctrl-C, when standard input closes.")
+    ] = False,
+) -> None:
+    """Radiance fields for Blender: capture a scene, train a field, get the shot back."""
+    reporter.events_file = events
+    if stop_with_stdin:
+        stop_when_stdin_closes()
+
+
+def main() -> None:
+    try:
+        app(prog_name="viewsmith")
+    except KeyboardInterrupt:
+        sys.exit(STOPPED_EXIT_CODE)
+    except Exception as error:
+        if os.environ.get("VIEWSMITH_TRACEBACK"):
+            raise
+        failure = explain(error)
+        reporter(Failure(failure.message, failure.remedy))
+        sys.exit(1)
+    finally:
+        reporter.end_stage()

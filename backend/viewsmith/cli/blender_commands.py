@@ -1,0 +1,5 @@
+"""Commands that start Blender."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that train and use a field."""
+
+import typer
+
+app = typer.Typer()

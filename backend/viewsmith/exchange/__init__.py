@@ -1,0 +1,1 @@
+"""What Blender and the backend share. Only the standard library and NumPy may be imported here."""

@@ -1,0 +1,72 @@
+"""The one camera model: a pinhole in Blender's convention."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """Axes: x right, y up, looking along -z. Pixels: origin at the top-left corner, centres at +0.5."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    world_from_camera: NDArray[np.float64]  # [4, 4], rigid
+
+    @property
+    def position(self) -> NDArray[np.float64]:
+        return self.world_from_camera[:3, 3]
+
+    @property
+    def forward(self) -> NDArray[np.float64]:
+        return -self.world_from_camera[:3, 2]
+
+    @property
+    def pixel_from_world(self) -> NDArray[np.float64]:
+        """[3, 4]: takes (x, y, z, 1) to (column * depth, row * depth, depth)."""
+        pixel_from_camera = np.array([[self.fx, 0, -self.cx], [0, -self.fy, -self.cy], [0, 0, -1]])
+        pixel_from_offset = pixel_from_camera @ self.world_from_camera[:3, :3].T
+        return np.column_stack([pixel_from_offset, -pixel_from_offset @ self.position])
+
+    @property
+    def direction_from_pixel(self) -> NDArray[np.float64]:
+        """[3, 3]: takes (column, row, 1) to the world direction whose z-depth is 1."""
+        return np.linalg.inv(self.pixel_from_world[:, :3])
+
+    def project(self, points: NDArray[np.floating]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """World points [..., 3] to pixels [..., 2] and z-depths [...]."""
+        scaled = (points - self.position) @ self.pixel_from_world[:, :3].T
+        return scaled[..., :2] / scaled[..., 2:], scaled[..., 2]
+
+    def unproject(self, pixels: NDArray[np.floating], depth: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Pixels [..., 2] at z-depths [...] to world points [..., 3]."""
+        matrix = self.direction_from_pixel
+        return self.position + (pixels @ matrix[:, :2].T + matrix[:, 2]) * depth[..., None]
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The same framing on another pixel grid."""
+        x, y = width / self.width, height / self.height
+        return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y)
+
+    def downscaled(self, factor: float) -> "Camera":
+        return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
+
+
+def look_at(
+    position: NDArray[np.floating], target: NDArray[np.floating], up: tuple[float, float, float] = (0, 0, 1)
+) -> NDArray[np.float64]:
+    """`world_from_camera` of an upright camera at `position` that looks at `target`."""
+    back = np.asarray(position, np.float64) - target
+    back /= np.linalg.norm(back)
+    right = np.cross(up, back)
+    if np.linalg.norm(right) < 1e-9:  # Looking along `up`, where every roll is as good as another.
+        right = np.cross(np.eye(3)[np.argmin(np.abs(back))], back)
+    right /= np.linalg.norm(right)
+    world_from_camera = np.eye(4)
+    world_from_camera[:3] = np.column_stack([right, np.cross(back, right), back, position])
+    return world_from_camera

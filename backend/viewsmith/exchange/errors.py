@@ -1,0 +1,30 @@
+"""The one kind of failure that users are shown."""
+
+
+class ViewsmithError(Exception):
+    """What went wrong, and what the user can do about it. Both are whole sentences."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__(message, remedy)
+        self.message = message
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}"
+
+
+def explain(error: Exception) -> ViewsmithError:
+    """Any failure, in the form that users are shown."""
+    if isinstance(error, ViewsmithError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        return ViewsmithError(
+            f"Cannot use {error.filename or 'a file'}: {error.strerror}.",
+            "Check the path, its permissions and the free disk space, or choose another folder.",
+        )
+    if isinstance(error, MemoryError):
+        return ViewsmithError("Memory ran out.", "Use smaller or fewer images, or close other programs.")
+    return ViewsmithError(
+        f"Unexpected {type(error).__name__}: {error}",
+        "Run again with VIEWSMITH_TRACEBACK=1 and report the output as a bug.",
+    )

@@ -1,0 +1,7 @@
+"""Names and defaults on which the panel and the command line agree."""
+
+METHODS = {
+    "ngp": "Hash-grid NeRF",
+}
+DEFAULT_METHOD = "ngp"
+DEFAULT_SECONDS = 60.0

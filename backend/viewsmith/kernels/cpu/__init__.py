@@ -1,0 +1,1 @@
+"""Numba loops. A thread owns what it adds to, so results repeat exactly."""

@@ -1,0 +1,1 @@
+"""Triton loops. Importing anything from here needs Triton."""
