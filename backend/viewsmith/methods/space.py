@@ -1,0 +1,135 @@
+"""Field space: the world, recentred and scaled in float64 so that the subject fills the cube from -1 to 1."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from viewsmith.datasets.model import Photo, Points
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.methods.hull import Silhouettes
+
+Array = NDArray[np.float64]
+
+_PROBES_ACROSS = 48
+_HULL_RESOLUTION = 128
+
+
+@dataclass(frozen=True)
+class FieldSpace:
+    """`field = (world - centre) / radius`. There is no rotation, so directions are the same in both."""
+
+    centre: tuple[float, float, float]
+    radius: float
+
+    def camera(self, camera: Camera) -> Camera:
+        field_from_camera = camera.world_from_camera.copy()
+        field_from_camera[:3, 3] = self.positions(camera.position)
+        return replace(camera, world_from_camera=field_from_camera)
+
+    def positions(self, world: Array) -> Array:
+        return (world - self.centre) / self.radius
+
+    def photo(self, photo: Photo) -> Photo:
+        depth = None if photo.depth is None else photo.depth / np.float32(self.radius)
+        return replace(photo, camera=self.camera(photo.camera), depth=depth)
+
+    def points(self, points: Points) -> Points:
+        return replace(points, positions=self.positions(points.positions))
+
+
+def find_space(photos: list[Photo], points: Points | None) -> tuple[FieldSpace, bool]:
+    """The subject's cube, and whether it holds everything that the photos show."""
+    if not any(photo.rgba[..., 3].any() for photo in photos):
+        raise ViewsmithError(
+            "Every training image is completely transparent.", "Check that the cameras see the subject."
+        )
+    surface = _depth_probes(photos)
+    if not len(surface) and points is not None:
+        surface = points.positions
+    if len(surface) < 8:
+        surface = _frustum_probes(photos)
+    centre = np.median(surface, axis=0)
+    distance = float(np.median([np.linalg.norm(photo.camera.position - centre) for photo in photos]))
+    if any(photo.rgba[..., 3].min() == 0 for photo in photos):
+        cube = _hull_cube(photos, _cube(centre, 1.5 * distance))
+        if cube is not None and _holds_all_that_shows(cube, photos):
+            return cube, True
+    radius = float(np.percentile(np.abs(surface - centre).max(axis=1), 80))
+    return _cube(centre, float(np.clip(radius, 0.1 * distance, 2 * distance)) or 1.0), False
+
+
+def _cube(centre: Array, radius: float) -> FieldSpace:
+    x, y, z = centre.tolist()
+    return FieldSpace((x, y, z), radius)
+
+
+def _probe_pixels(photo: Photo) -> tuple[NDArray[np.intp], NDArray[np.intp], Array]:
+    """Rows, columns and centres of a sparse grid of the pixels that show something."""
+    stride = math.ceil(max(photo.rgba.shape[:2]) / _PROBES_ACROSS)
+    shows = photo.rgba[::stride, ::stride, 3] > 127
+    if photo.valid is not None:
+        shows &= photo.valid[::stride, ::stride]
+    rows, columns = (index * stride for index in np.nonzero(shows))
+    return rows, columns, np.column_stack([columns, rows]) + 0.5
+
+
+def _depth_probes(photos: list[Photo]) -> Array:
+    probes = [np.empty((0, 3))]
+    for photo in photos:
+        if photo.depth is not None:
+            rows, columns, pixels = _probe_pixels(photo)
+            depth = photo.depth[rows, columns]
+            probes.append(photo.camera.unproject(pixels, depth)[depth > 0])
+    return np.concatenate(probes)
+
+
+def _frustum_probes(photos: list[Photo]) -> Array:
+    """A guess at the surface from the cameras alone: each image, held where the optical axes come closest."""
+    cameras = [photo.camera for photo in photos]
+    middle = np.mean([camera.position for camera in cameras], axis=0)
+    positions = np.array([camera.position - middle for camera in cameras])
+    forwards = np.array([camera.forward for camera in cameras])
+    spread = float(np.linalg.norm(positions, axis=1).max()) or 1.0
+    # Parallel axes never meet, so a weak pull to a point ahead settles them.
+    ahead, pull = 4 * spread * forwards.mean(axis=0), 1e-4
+    across = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
+    offsets = np.einsum("nij,nj->i", across, positions) / len(cameras)
+    focus = np.linalg.solve(across.mean(axis=0) + pull * np.eye(3), offsets + pull * ahead)
+    depths = np.einsum("ni,ni->n", focus - positions, forwards)
+    depths = np.where(depths > 0.1 * spread, depths, 4 * spread)
+    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 5)] * 2), axis=-1).reshape(-1, 2)
+    return np.concatenate(
+        [
+            camera.unproject(grid * (camera.width, camera.height), np.full(len(grid), depth))
+            for camera, depth in zip(cameras, depths, strict=True)
+        ]
+    )
+
+
+def _hull_cube(photos: list[Photo], search: FieldSpace) -> FieldSpace | None:
+    """The cube around the visual hull, unless the hull runs out of the `search` cube."""
+    silhouettes = Silhouettes([replace(photo, camera=search.camera(photo.camera)) for photo in photos])
+    # Space that few views see is rarely carved, whether or not anything is there.
+    cells = silhouettes.hull_cells(_HULL_RESOLUTION, min_views=max(2, len(photos) // 4))
+    if not len(cells) or cells.min() == 0 or cells.max() == _HULL_RESOLUTION - 1:
+        return None
+    low, high = (index * 2 / _HULL_RESOLUTION - 1 for index in (cells.min(axis=0), cells.max(axis=0) + 1))
+    return _cube(search.centre + search.radius * (low + high) / 2, float(search.radius * (high - low).max() / 2))
+
+
+def _holds_all_that_shows(cube: FieldSpace, photos: list[Photo]) -> bool:
+    """Whether the ray of every probed pixel meets the cube, and ends in it where its depth is known."""
+    for photo in photos:
+        rows, columns, pixels = _probe_pixels(photo)
+        camera = cube.camera(photo.camera)
+        directions = camera.unproject(pixels, np.ones(len(pixels))) - camera.position
+        with np.errstate(divide="ignore", invalid="ignore"):
+            walls = np.sort([(side - camera.position) / directions for side in (-1.01, 1.01)], axis=0)
+        enter, leave = walls[0].max(axis=1).clip(min=0), walls[1].min(axis=1)
+        depth = np.zeros(len(pixels)) if photo.depth is None else photo.depth[rows, columns] / cube.radius
+        if ((enter > leave) | ((depth > 0) & ((depth < enter) | (depth > leave)))).any():
+            return False
+    return True
