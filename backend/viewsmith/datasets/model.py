@@ -10,11 +10,37 @@ from viewsmith.exchange.camera import Camera
 
 
 @dataclass(frozen=True)
+class Lens:
+    """Distortion, as a map of the image plane at depth 1. The focal length and principal point are the camera's."""
+
+    model: str  # "OPENCV" (k1 k2 p1 p2 k3 k4, all in the numerator), "OPENCV_FISHEYE" (k1 to k4), or COLMAP's name
+    coefficients: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Mask:
+    path: Path
+    inverted: bool = False  # Whether zero marks the pixels to learn from, and not those to ignore.
+
+
+@dataclass(frozen=True)
+class DepthMap:
+    path: Path
+    scale: float = 1.0  # Scene units for each stored unit.
+
+
+@dataclass(frozen=True)
 class View:
     name: str
     split: str  # "train", "val" or "test"
     camera: Camera  # The pinhole that the loaded, undistorted pixels belong to.
     image: Path | None  # None when the file is missing.
+    lens: Lens | None = None  # Of the stored pixels.
+    masks: tuple[Mask, ...] = ()
+    depth: DepthMap | None = None
+    alpha: Path | None = None  # A grey image that replaces the image's own alpha.
+    transparent_greys: tuple[int, ...] = ()  # Pixels of exactly these levels are background.
+    depth_range: tuple[float, float] | None = None  # Nearest and farthest content, if the format tells.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +57,7 @@ class Dataset:
     points: Points | None = None
     view_transform: str | None = None  # Blender's, if the images went through one.
     warnings: tuple[str, ...] = ()
+    up: tuple[float, float, float] | None = None  # If the format tells; `orientation.find_up` always does.
 
     def usable(self, split: str) -> list[View]:
         """The views of one split that have an image."""

@@ -1,0 +1,106 @@
+"""From the names that a dataset lists to the files on this machine."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+from viewsmith.datasets.decoding import IMAGE_SUFFIXES
+
+_LISTED_NAMES = 5
+
+
+def listed(names: Iterable[str]) -> str:
+    """Such as "a, b, c, d, e and 3 more"."""
+    names = list(names)
+    more = len(names) - _LISTED_NAMES
+    return ", ".join(names[:_LISTED_NAMES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def clean_name(name: str) -> str:
+    """With forward slashes and without "./"."""
+    return re.sub(r"(?<![^/])(\./+)+", "", name.replace("\\", "/"))
+
+
+def photographs(folder: Path) -> list[str]:
+    """The sorted relative names of the images under `folder`, less hidden ones such as macOS's `._*`."""
+    names = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        prefix = Path(parent).relative_to(folder)
+        names += [(prefix / name).as_posix() for name in files if is_photograph(name)]
+    return sorted(names)
+
+
+def is_photograph(name: str) -> bool:
+    return not name.startswith(".") and name.lower().endswith(IMAGE_SUFFIXES)
+
+
+class Finder:
+    """Looks files up as Windows and macOS would: regardless of case and of how accents are encoded."""
+
+    def __init__(self) -> None:
+        self._listings: dict[Path, dict[str, Path]] = {}
+        self._folders: dict[tuple[Path, str], Path | None] = {}
+
+    def beside(self, folder: Path, *names: str) -> Path | None:
+        """The first of these entries of `folder` that exists."""
+        entries = self._listing(folder)
+        return next(filter(None, (entries.get(name) or entries.get(_folded(name)) for name in names)), None)
+
+    def file(self, root: Path, name: str, *, smaller: bool = True) -> Path | None:
+        """`name` may lack its suffix. If it is absent, `smaller` allows a copy in a folder such as `images_4`."""
+        folder_name, slash, base = clean_name(name).rpartition("/")
+        folder = self._folder(root, folder_name + slash)
+        found = self._with_any_suffix(folder, base) if folder else None
+        if found or not smaller or not folder_name:
+            return found
+        parent_name, slash, last = folder_name.rpartition("/")
+        parent = self._folder(root, parent_name + slash)
+        copies = self.smaller_folders(parent, last) if parent else []
+        stem = base.rpartition(".")[0] or base
+        return next(filter(None, (self._with_any_suffix(copy, each) for copy in copies for each in (base, stem))), None)
+
+    def smaller_folders(self, parent: Path, name: str) -> list[Path]:
+        """Downscaled copies of `images`, `masks` or `depths`, the largest pictures first."""
+        if name.lower() not in ("images", "masks", "depths"):  # `camera_2` is no copy of `camera`.
+            return []
+        return list(filter(None, (self.beside(parent, f"{name}_{factor}") for factor in (2, 3, 4, 8, 16, 32))))
+
+    def _with_any_suffix(self, folder: Path, base: str) -> Path | None:
+        names = [base] if base.lower().endswith((*IMAGE_SUFFIXES, ".npy", ".ply")) else []
+        return self.beside(folder, *names, *(base + suffix for suffix in IMAGE_SUFFIXES))
+
+    def _folder(self, root: Path, name: str) -> Path | None:
+        """A path from another machine or working directory is tried without its leading folders."""
+        if (root, name) not in self._folders:
+            parts = [part for part in name.split("/") if part]
+            tails = (self._descend(root, parts[start:]) for start in range(max(0, len(parts) - 16), len(parts)))
+            # A network path is never opened, since that alone would send the user's credentials to its host.
+            exact = not name.startswith("//") and os.path.isdir(root / name)  # noqa: PTH112 (Path raises on odd names)
+            self._folders[root, name] = root / name if exact else next(filter(None, tails), None)
+        return self._folders[root, name]
+
+    def _descend(self, folder: Path, parts: list[str]) -> Path | None:
+        if not parts:
+            return folder
+        child = self.beside(folder, parts[0])
+        return child and self._descend(child, parts[1:])
+
+    def _listing(self, folder: Path) -> dict[str, Path]:
+        if folder not in self._listings:
+            try:
+                with os.scandir(folder) as entries:
+                    # Not pipes or devices, on which a read would never end.
+                    names = sorted(entry.name for entry in entries if entry.is_file() or entry.is_dir())
+            except (FileNotFoundError, NotADirectoryError):
+                names = []
+            exact = {name: folder / name for name in names}
+            self._listings[folder] = {_folded(name): path for name, path in exact.items()} | exact
+        return self._listings[folder]
+
+
+def _folded(name: str) -> str:
+    # The slash keeps these keys apart from exact names.
+    return "/" + unicodedata.normalize("NFC", name).casefold()

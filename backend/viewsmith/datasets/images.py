@@ -1,0 +1,171 @@
+"""Views as pixels: decoded, masked, undistorted and resized."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from viewsmith.datasets.checks import check_shape
+from viewsmith.datasets.decoding import read_picture, read_plane
+from viewsmith.datasets.lenses import Undistortion, undistortion
+from viewsmith.datasets.model import DepthMap, Photo, View
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Note, Report, ignore, progress_of
+
+MAX_BYTES_IN_MEMORY = 4 * 10**9  # Larger sets of photos go to a mapped file.
+_PIXELS_IN_FLIGHT = 200_000_000
+_SECONDS_BETWEEN_REPORTS = 0.1
+_NO_DEPTH = 1e9  # Blender gives the background 1e10.
+
+_Outcome = TypeVar("_Outcome")
+_Size = tuple[int, int]
+
+
+def load_photo(view: View, downscale: float = 1) -> Photo:
+    camera = view.camera.downscaled(downscale)
+    size = (camera.width, camera.height)
+    picture = _read_view(view)
+    warp = None
+    if view.lens is not None:
+        # Warping on a finer grid hides the blur of its interpolation.
+        fine = view.camera if downscale <= 2 else camera.resized(2 * camera.width, 2 * camera.height)
+        warp = undistortion(fine, view.lens)
+        picture = warp(_resize(picture, (fine.width, fine.height)), Image.Resampling.BILINEAR)
+    picture = _resize(picture, size)
+    rgba = np.array(picture if picture.mode == "RGBA" else picture.convert("RGBA"))
+    depth = _load_depth(view, view.depth, warp, size) if view.depth else None
+    return Photo(camera, rgba, _load_valid(view, warp, size), depth)
+
+
+def load_photos(
+    views: Sequence[View], downscale: float = 1, report: Report = ignore, spill_folder: Path | None = None
+) -> list[Photo]:
+    """Load in parallel. Past `MAX_BYTES_IN_MEMORY` the arrays are mapped from a nameless file in `spill_folder`."""
+    needed = photo_bytes(views, downscale)
+    photos = for_each_view(lambda view: load_photo(view, downscale), views, "Loading images", report)
+    if needed <= MAX_BYTES_IN_MEMORY:
+        return list(photos)
+    folder = spill_folder or Path(tempfile.gettempdir())
+    if needed > shutil.disk_usage(folder).free:
+        raise ViewsmithError(
+            f"The images need {needed / 1e9:.1f} GB, which is too much for memory and more than is free in {folder}.",
+            "Use a larger --downscale, or free some disk space.",
+        )
+    report(Note(f"The images need {needed / 1e9:.1f} GB and are kept on disk. A larger --downscale trains faster."))
+    return _spill(photos, folder)
+
+
+def photo_bytes(views: Sequence[View], downscale: float = 1) -> int:
+    """An upper bound on what `load_photos` returns."""
+    total = 0
+    for view in views:
+        camera = view.camera.downscaled(downscale)
+        total += camera.width * camera.height * (4 + bool(view.lens or view.masks) + 4 * bool(view.depth))
+    return total
+
+
+def for_each_view(
+    work: Callable[[View], _Outcome], views: Sequence[View], stage: str, report: Report
+) -> Iterator[_Outcome]:
+    """`work` on every view, in order and in threads, with a bounded number of results waiting."""
+    largest = max((view.camera.width * view.camera.height for view in views), default=1)
+    threads = max(1, min(os.cpu_count() or 1, 16, _PIXELS_IN_FLIGHT // largest))
+    ahead = 2 * threads
+    started = reported = time.monotonic()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        pending = [pool.submit(work, view) for view in views[:ahead]]
+        for done in range(1, len(views) + 1):
+            outcome = pending.pop(0).result()
+            pending += [pool.submit(work, view) for view in views[done + ahead - 1 : done + ahead]]
+            now = time.monotonic()
+            if now - reported > _SECONDS_BETWEEN_REPORTS or done == len(views):
+                reported = now
+                report(progress_of(stage, done, len(views), (now - started) / done))
+            yield outcome
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _spill(photos: Iterator[Photo], folder: Path) -> list[Photo]:
+    with tempfile.TemporaryFile(dir=folder) as file:
+        places = []
+        for photo in photos:
+            place = {}
+            for name in ("rgba", "valid", "depth"):
+                if (array := getattr(photo, name)) is not None:
+                    place[name] = (array.shape, array.dtype, file.tell())
+                    file.write(array.tobytes() + bytes(-array.nbytes % 64))
+            places.append((photo.camera, place))
+        file.flush()
+        stored = np.memmap(file, np.uint8, "r+")
+
+    def mapped(shape: tuple[int, ...], dtype: np.dtype[Any], offset: int) -> Any:
+        return np.ndarray(shape, dtype, stored, offset)
+
+    return [Photo(camera, **{name: mapped(*where) for name, where in place.items()}) for camera, place in places]
+
+
+def _read_view(view: View) -> Image.Image:
+    if view.image is None:
+        raise ViewsmithError(f"The image of view {view.name} is missing.", "Restore the file.")
+    picture = read_picture(view.image)
+    check_shape(view.image, picture.size, view.camera)
+    if view.alpha is not None:
+        alpha = read_picture(view.alpha).convert("L")
+        check_shape(view.alpha, alpha.size, view.camera)
+        picture.putalpha(_resize(alpha, picture.size))
+    if view.transparent_greys:
+        rgba = np.array(picture.convert("RGBA"))
+        for level in view.transparent_greys:
+            rgba[(rgba[..., :3] == level).all(axis=2), 3] = 0
+        picture = Image.fromarray(rgba)
+    return picture
+
+
+def _resize(image: Image.Image, size: _Size) -> Image.Image:
+    """Pillow premultiplies RGBA for this. Its box filter is exact at whole ratios only."""
+    if image.size == size:
+        return image
+    whole = image.width % size[0] == image.height % size[1] == 0
+    return image.resize(size, Image.Resampling.BOX if whole else Image.Resampling.BICUBIC)
+
+
+def _read_pass(view: View, path: Path) -> NDArray[np.float32]:
+    plane = read_plane(path)
+    check_shape(path, (plane.shape[1], plane.shape[0]), view.camera)
+    return plane
+
+
+def _load_valid(view: View, warp: Undistortion | None, size: _Size) -> NDArray[np.bool_] | None:
+    """A pixel is valid only if nothing ignored went into it."""
+    ignored = [Image.fromarray(np.float32(1) - warp.valid)] if warp else []
+    for mask in view.masks:
+        plane = _read_pass(view, mask.path)
+        # JPEG leaves no exact zeros.
+        is_zero = plane < 128 if mask.path.suffix.lower() in (".jpg", ".jpeg") else plane == 0
+        image = Image.fromarray((is_zero != mask.inverted).astype(np.float32))
+        ignored.append(
+            warp(image.resize(warp.size, Image.Resampling.BOX), Image.Resampling.BILINEAR) if warp else image
+        )
+    if not ignored:
+        return None
+    return np.all([np.abs(np.asarray(_resize(image, size))) < 1e-6 for image in ignored], axis=0)
+
+
+def _load_depth(view: View, depth_map: DepthMap, warp: Undistortion | None, size: _Size) -> NDArray[np.float32]:
+    """Nearest-neighbour throughout, since a mean of two depths lies on neither surface."""
+    plane = _read_pass(view, depth_map.path)
+    plane[~((plane > 0) & (plane < _NO_DEPTH))] = 0
+    depth = Image.fromarray(plane * np.float32(depth_map.scale))
+    if warp:
+        depth = warp(depth.resize(warp.size, Image.Resampling.NEAREST), Image.Resampling.NEAREST)
+    return np.array(depth.resize(size, Image.Resampling.NEAREST))
