@@ -3,13 +3,14 @@
 Methods work in field space (see `space`): the callers convert cameras, points and depths.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo, Points
+from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
 
 Tensors = dict[str, Tensor]
@@ -22,6 +23,8 @@ class TrainingSet:
     photos: list[Photo]
     points: Points | None
     bounded: bool  # Whether all that the photos show lies in that cube, with transparency around it.
+    photographed: bool = False  # Not rendered, so exposure may vary from one photo to the next.
+    options: dict[str, str] = field(default_factory=dict)  # From `--option`; only names in `Method.OPTIONS`.
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ class Frame:
 class Field(Protocol):
     def render(self, camera: Camera) -> Frame: ...
 
+    def cropped(self, box: Box) -> "Field":
+        """For rendering only: this field with nothing outside `box`."""
+
     def tensors(self) -> Tensors:
         """All that `Method.load_field` needs."""
 
@@ -59,6 +65,8 @@ class Trainer(Protocol):
 
 class Method(Protocol):
     """A module of `viewsmith.methods`."""
+
+    OPTIONS: dict[str, str]  # What each `--option NAME=VALUE` means.
 
     def check_kernels(self, device: torch.device) -> None:
         """Compile every kernel on a small input; off the CPU, also raise unless the results match the CPU's."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from viewsmith.datasets.model import Photo, Points
+from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.methods.hull import Silhouettes
@@ -31,6 +32,12 @@ class FieldSpace:
 
     def positions(self, world: Array) -> Array:
         return (world - self.centre) / self.radius
+
+    def box(self, box: Box) -> Box:
+        field_from_box = np.eye(4)
+        field_from_box[:3, :3] = box.world_from_box[:3, :3] / self.radius
+        field_from_box[:3, 3] = self.positions(box.world_from_box[:3, 3])
+        return Box(field_from_box)
 
     def photo(self, photo: Photo) -> Photo:
         depth = None if photo.depth is None else photo.depth / np.float32(self.radius)

@@ -1,0 +1,69 @@
+"""What a run is and how far it has come. It is kept in the checkpoint's header, so the two cannot disagree."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from viewsmith.exchange.errors import ViewsmithError
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+_VERSION = "1"
+_MAX_HEADER_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    method: str
+    options: dict[str, str]  # The method's own.
+    model_id: str  # Changes with every save.
+    dataset: str  # Absolute, as it was when last trained.
+    dataset_from_run: str  # The same, relative to the run's folder, for projects that have moved.
+    dataset_digest: str  # Of the training cameras and pixels.
+    downscale: float
+    size: tuple[int, int]  # Of the first training image, after downscaling.
+    view_transform: str | None
+    centre: tuple[float, float, float]  # With `radius`, field space.
+    radius: float
+    bounded: bool
+    budget_seconds: float | None  # The current schedule's length is one of these two.
+    budget_steps: int | None
+    progress: float = 0.0  # Through that schedule, from 0 to 1.
+    steps: int = 0  # Over all schedules, as is `seconds`.
+    seconds: float = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return self.progress >= 1
+
+    def dataset_path(self, run: Path) -> Path:
+        beside = (run.resolve() / self.dataset_from_run).resolve()
+        return beside if beside.exists() else Path(self.dataset)
+
+    def metadata(self) -> dict[str, str]:
+        return {"viewsmith_version": _VERSION, "record": json.dumps(asdict(self))}
+
+
+def read_record(run: Path) -> RunRecord:
+    path = run / CHECKPOINT_FILE
+    if not path.is_file():
+        raise ViewsmithError(f"{run} holds no trained field.", "Train one first, or name the folder given to --out.")
+    try:
+        with path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            metadata = json.loads(file.read(min(length, _MAX_HEADER_BYTES)))["__metadata__"]
+        if (version := metadata["viewsmith_version"]) != _VERSION:
+            raise ViewsmithError(
+                f"{path} has format version {version}, and this Viewsmith reads version {_VERSION}.",
+                "Update Viewsmith.",
+            )
+        fields = json.loads(metadata["record"])
+        return RunRecord(**fields | {"size": tuple(fields["size"]), "centre": tuple(fields["centre"])})
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise damaged(run, error) from error
+
+
+def damaged(run: Path, cause: Exception) -> ViewsmithError:
+    return ViewsmithError(
+        f"{run / CHECKPOINT_FILE} is damaged or is not a Viewsmith checkpoint ({cause}).",
+        "Copy it again, or train a new run.",
+    )
