@@ -1,0 +1,77 @@
+"""One optimiser step for a splat that showed.
+
+It is Adam in the splat's own frame, so that a flat splat slides along its surface faster than it leaves it. The higher
+harmonics keep no moments: their gradients are the base colour's times a known function, so they borrow its scale.
+That halves the memory that a step moves. `rates` is `kernels.splats.Rates`.
+"""
+
+from viewsmith.kernels.formulas import adam, harmonics, ops, splat_projection, vectors
+from viewsmith.kernels.formulas.ops import Value
+from viewsmith.kernels.formulas.vectors import Values
+
+SMALLEST_LOG_SCALE = -12.0
+LARGEST_LOGIT = 6.0
+
+
+def flattened(seen: Values, by_geometry: Values, through_colour: Values, by_colour: Values) -> Values:
+    """The 13 gradients that have moments."""
+    by_position, by_scale, by_turn, by_logit = by_geometry
+    local = vectors.along(seen[1][0], vectors.plus_scaled(by_position, through_colour, 1.0))
+    return local + by_scale + by_turn + (by_logit,) + vectors.scaled(by_colour, harmonics.CONSTANT)  # noqa: RUF005
+
+
+def warmed(warmth: Value, shows: Value, rates: Values) -> Value:
+    return ops.where(shows, 1.0 + (warmth - 1.0) * rates[8], warmth)
+
+
+def unit_step(gradient: Value, mean: Value, square: Value, shows: Value, warmth: Value, rates: Values) -> Values:
+    """Adam's move at a rate of one, and the new moments."""
+    gradient = ops.where(shows, gradient, 0.0)
+    return adam.step(0.0, gradient, mean, square, ops.sqrt(warmth), rates[7], rates[8])
+
+
+def moved(geometry: Values, seen: Values, moves: Values, rates: Values) -> Values:
+    """The geometry's 11 rows after the `unit_step`s."""
+    position, log_scales, quaternion, logit = geometry
+    by_depth, by_size, scale_rate, turn_rate, opacity_rate, _, _, _, _, fading, _, shrinking, thinnest = rates
+    axes, scales = seen[1]
+    stride = seen[0][2] * by_depth
+    strides = vectors.plus_scaled((stride, stride, stride), scales, by_size)
+    position = vectors.plus_scaled(position, vectors.combination(axes, vectors.times(moves, strides)), 1.0)
+    floor = ops.log(ops.maximum(seen[0][2] * thinnest, 1e-6))
+    log_scales = (
+        resized(log_scales[0], moves[3] * scale_rate - shrinking, floor),
+        resized(log_scales[1], moves[4] * scale_rate - shrinking, floor),
+        resized(log_scales[2], moves[5] * scale_rate - shrinking, floor),
+    )
+    quaternion = vectors.turned(quaternion, vectors.scaled((moves[6], moves[7], moves[8]), turn_rate))
+    logit = ops.minimum(logit + moves[9] * opacity_rate - fading, LARGEST_LOGIT)
+    return position + log_scales + quaternion + (logit,)  # noqa: RUF005
+
+
+def resized(log_scale: Value, change: Value, floor: Value) -> Value:
+    return vectors.clamp(log_scale + change, ops.minimum(floor, log_scale), splat_projection.LARGEST_LOG_SCALE)
+
+
+def harmonic_move(by_colour: Value, square: Value, shows: Value, warmth: Value, rates: Values) -> Value:
+    """What a channel's higher coefficients move by, for each unit of their basis functions."""
+    move = by_colour * ops.sqrt(warmth / (square + 1e-30)) * -rates[6]
+    return ops.where(shows & (ops.abs(move) < 1e3), move, 0.0)
+
+
+def harmonic_moved(coefficient: Value, function: Value, move: Value, shows: Value, rates: Values) -> Value:
+    return ops.where(shows, coefficient - coefficient * rates[10] + function * move, coefficient)
+
+
+def tallied(tallies: Values, seen: Values, sums: Values, shows: Value) -> Values:
+    """Strain, views and largest cover, with this view's added."""
+    p, _, r = seen[3]
+    strain = sums[10] * ops.exp(ops.log(p * r) * SIZE_POWER)
+    return (
+        tallies[0] + ops.where(shows, strain, 0.0),
+        tallies[1] + ops.where(shows, 1.0, 0.0),
+        ops.maximum(sums[11], tallies[2]),
+    )
+
+
+SIZE_POWER = 0.5

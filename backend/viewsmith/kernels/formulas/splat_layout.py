@@ -1,0 +1,27 @@
+"""Where a splat's numbers lie. Arrays are [blocks, rows, BLOCK], so one row of a block is one vector."""
+
+BLOCK = 16
+
+# Rows of the parameters. The first eleven are the geometry.
+POSITION = 0
+LOG_SCALE = 3
+QUATERNION = 6
+OPACITY_LOGIT = 10
+HARMONICS = 11  # 16 functions of red, green and blue
+PARAMETER_ROWS = 59
+
+# Rows of the training state. Position, scale, rotation, opacity and base colour have 13 pairs of moments.
+MEANS = 0
+SQUARES = 13
+WARMTH = 26  # 1 - beta2 ** updates, which corrects the second moments' bias
+# Gathered since the splats last grew:
+STRAIN = 27  # How hard pixels pulled, in either direction
+VIEWS = 28  # How many views it showed in
+LARGEST_COVER = 29  # The most that it showed in one, in pixels
+STATE_ROWS = 30
+
+# A projected splat is x, y, three whitening factors, log2 of opacity, depth, (unused), red, green, blue, (unused).
+PROJECTED = 12
+# What `splat_blend.gather` sums over pixels, and the length to which a splat's row of them is padded.
+SUMS = 12
+SUMS_STRIDE = 16

@@ -1,0 +1,90 @@
+"""Rendering and training splats from torch, on any device. `formulas.splat_layout` describes the arrays."""
+
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from viewsmith.exchange.camera import Camera
+
+BLUR = 0.3  # Square pixels added to every splat's variance, as all programs that read splat files do.
+
+
+class Sight(NamedTuple):
+    """How the splats are looked at."""
+
+    camera: Camera
+    harmonics: int = 16  # How many of the functions count: 1, 4, 9 or 16.
+    cutoff: float = 1e-4  # A pixel takes no more splats once its transmittance is this low.
+    blur: float = BLUR
+    kept: float = 1.0  # The share of splats, drawn by `seed`, that show. They are more opaque to make up for the rest.
+    seed: int = 0  # Below 2 ** 24
+
+    def numbers(self) -> tuple[tuple[float, ...], ...]:
+        """The formulas' `camera`, as five rows of four."""
+        camera = self.camera
+        frame = float(camera.width), float(camera.height), self.blur, 1 / self.kept
+        return *map(tuple, camera.pixel_from_world.tolist()), (*camera.position.tolist(), 0.0), frame
+
+
+class Target(NamedTuple):
+    """A photo on the device. The camera may see it `shrink` times smaller, rounded down."""
+
+    rgba: Tensor  # [height, width, 4], uint8, straight alpha
+    valid: Tensor | None = None  # [height, width], bool
+    depth: Tensor | None = None  # [height, width], float32, 0 where unknown
+    shrink: int = 1
+
+
+class Loss(NamedTuple):
+    """The sum over pixels of error² + `l1` |error|, for colour over a grey `backdrop` and for alpha."""
+
+    scale: float
+    l1: float
+    backdrop: float
+    alpha_weight: float
+    depth_weight: float  # Of |relative error|
+    gain_red: float = 1.0  # The photo's exposure
+    gain_green: float = 1.0
+    gain_blue: float = 1.0
+
+
+class Rates(NamedTuple):
+    position_by_depth: float  # A position's rate is this share of its depth, plus the next share of its size.
+    position_by_size: float
+    log_scale: float
+    turn: float
+    opacity_logit: float
+    colour: float
+    harmonics: float
+    beta1: float
+    beta2: float
+    fading: float = 0.0  # Taken from the logit.
+    greying: float = 0.0  # The share taken from the higher harmonics.
+    shrinking: float = 0.0
+    thinnest: float = 0.0  # No scale shrinks below this share of its depth.
+
+
+class Rasteriser(Protocol):
+    """Owns buffers that grow with the work, so one serves one thread."""
+
+    def render(self, parameters: Tensor, sight: Sight) -> tuple[Tensor, Tensor]:
+        """Premultiplied RGBA [height, width, 4] and mean depth [height, width]."""
+
+    def learn(
+        self, parameters: Tensor, state: Tensor, sight: Sight, target: Target, loss: Loss, rates: Rates
+    ) -> Tensor:
+        """Update the splats that show, in place. Returns the summed squared error and the 3 log gains' gradients."""
+
+    def take(self, blocks: Tensor, indices: Tensor) -> Tensor:
+        """New blocks that hold the chosen splats, of which there are a whole number of blocks."""
+
+
+def rasteriser(device: torch.device) -> Rasteriser:
+    if device.type == "cpu":
+        from viewsmith.kernels.cpu.splat_rasteriser import CpuRasteriser
+
+        return CpuRasteriser()
+    from viewsmith.kernels.gpu.splat_rasteriser import GpuRasteriser
+
+    return GpuRasteriser()
