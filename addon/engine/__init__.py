@@ -1,0 +1,1 @@
+"""The VIEWSMITH render engine."""
