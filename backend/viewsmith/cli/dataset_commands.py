@@ -1,5 +1,71 @@
 """Commands on datasets."""
 
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from viewsmith.cli.reporting import reporter
+from viewsmith.exchange.events import Note, Result
+
+if TYPE_CHECKING:
+    from viewsmith.datasets.model import Dataset
+
 app = typer.Typer()
+
+DatasetPath = Annotated[Path, typer.Argument(help="A dataset's folder, or its file of cameras.")]
+OutFolder = Annotated[Path, typer.Option(help="A new or empty folder.")]
+
+
+@app.command()
+def inspect(
+    dataset: DatasetPath,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every view, as JSON.")] = False,
+) -> None:
+    """What a dataset holds, and what is wrong with it."""
+    from viewsmith.datasets import load_dataset
+    from viewsmith.datasets.summary import describe, summarise
+
+    loaded = load_dataset(dataset)
+    rows = summarise(loaded)
+    reporter(Result({"summary": rows, "warnings": list(loaded.warnings)}))
+    if as_json:
+        print(json.dumps(describe(loaded)))
+        return
+    for label, text in [*rows.items(), *(("Warning", warning) for warning in loaded.warnings)]:
+        print(f"{label:<16}{text}")
+
+
+@app.command()
+def convert(
+    dataset: DatasetPath,
+    to: Annotated[str, typer.Option(help="nerf, ngp, nerfstudio or colmap.")],
+    out: OutFolder,
+    undistort: Annotated[
+        bool, typer.Option("--undistort", help="Write pinhole images even if the format can describe the lens.")
+    ] = False,
+) -> None:
+    """Write a dataset for another tool."""
+    from viewsmith.datasets.export import export_dataset
+
+    views = export_dataset(_load(dataset), to, out, reporter, undistort=undistort)
+    reporter(Result({"dataset": str(out), "format": to, "views": views}))
+    print(f"Wrote {views:,} views to {out}")
+
+
+@app.command(hidden=True)
+def stage(dataset: DatasetPath, out: OutFolder, longest_side: Annotated[int, typer.Option(min=1)] = 1600) -> None:
+    """Prepare a dataset's cameras, photographs and points for the add-on to show."""
+    from viewsmith.datasets.staging import stage_dataset
+
+    reporter(Result(stage_dataset(_load(dataset), out, longest_side, reporter)))
+
+
+def _load(path: Path) -> "Dataset":
+    from viewsmith.datasets import load_dataset
+
+    dataset = load_dataset(path)
+    for warning in dataset.warnings:
+        reporter(Note(warning, "warning"))
+    return dataset

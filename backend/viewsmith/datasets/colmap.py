@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 
 from viewsmith.datasets.checks import EXPORT_AGAIN, checked_camera, fit_to_image, in_range
+from viewsmith.datasets.colmap_files import open_model
 from viewsmith.datasets.decoding import image_size
-from viewsmith.datasets.extras import import_extra
 from viewsmith.datasets.finding import Finder, clean_name, listed, photographs
 from viewsmith.datasets.lenses import fisheye_lens, opencv_lens
-from viewsmith.datasets.limits import MAX_VIEWS, check_limit
 from viewsmith.datasets.model import Dataset, Lens, Mask, Points, View
 from viewsmith.datasets.points import finite_points
 from viewsmith.exchange.errors import ViewsmithError
 
-MODEL_FILES = ("cameras", "images", "points3D")
 TEST_LIST = "test.txt"  # The names of held-out images, where the reference splat trainer looks for them.
 OPENCV_FROM_BLENDER = np.diag([1.0, -1.0, -1.0, 1.0])  # Camera axes; it is its own inverse.
 
@@ -34,8 +32,7 @@ def find_model(folder: Path) -> tuple[Path, str] | None:
 
 
 def read_colmap(folder: Path, suffix: str) -> Dataset:
-    model = read_model(folder, suffix)
-    check_limit(folder, model.num_images(), MAX_VIEWS, "images")
+    model = open_model(folder, suffix)
     views = sorted((_view(folder, image) for image in model.images.values() if image.has_pose), key=lambda v: v.name)
     views, warnings = _with_images(folder, views)
     if (folder / TEST_LIST).is_file():
@@ -44,12 +41,6 @@ def read_colmap(folder: Path, suffix: str) -> Dataset:
     if folder.name.isdigit() and (others := _other_models(folder)):
         warnings.append(f"COLMAP made separate models, and only {folder.name} is read. The others: {listed(others)}.")
     return Dataset(folder, "colmap", tuple(views), _points(model), warnings=tuple(warnings))
-
-
-def read_model(folder: Path, suffix: str) -> Any:
-    model = import_extra("pycolmap", "Reading a COLMAP model").Reconstruction()
-    (model.read_binary if suffix == ".bin" else model.read_text)(folder)
-    return model
 
 
 def _view(folder: Path, image: Any) -> View:
@@ -62,12 +53,14 @@ def _view(folder: Path, image: Any) -> View:
         )
     if not in_range(parameters):
         raise ViewsmithError(f"{where}: a camera parameter is not finite, or is too large.", EXPORT_AGAIN)
+    camera_from_world = image.cam_from_world()
+    camera_from_world.rotation.normalize()
     camera = checked_camera(
         where,
         (source.width, source.height),
         (source.focal_length_x, source.focal_length_y),
         (source.principal_point_x, source.principal_point_y),
-        image.cam_from_world().inverse().matrix() @ OPENCV_FROM_BLENDER,
+        camera_from_world.inverse().matrix() @ OPENCV_FROM_BLENDER,
     )
     lens = _lens(model, parameters[source.extra_params_idxs()].tolist())
     return View(clean_name(image.name), "train", camera, None, lens)
@@ -108,12 +101,10 @@ def _with_images(folder: Path, views: list[View]) -> tuple[list[View], list[str]
             mask = masks and (finder.file(masks, f"{view.name}.png") or finder.file(masks, _bare(view.name)))
             camera = fit_to_image(view.camera, path, image_size(path))
             views[index] = replace(view, camera=camera, image=path, masks=(Mask(mask),) if mask else ())
-    used = set(paths)
-    unregistered = (
-        [name for name in photographs(images) if images / name not in used]
-        if images.name.lower().startswith("images")
-        else []
-    )
+    if not images.name.lower().startswith("images"):  # Any other folder may hold pictures of all kinds.
+        return views, []
+    used = {str(path) for path in paths}
+    unregistered = [name for name in photographs(images) if str(images / name) not in used]
     return views, [f"Not in the model, and skipped: {listed(unregistered)}."] if unregistered else []
 
 

@@ -42,6 +42,18 @@ def exif_orientation(path: Path) -> int:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
+def is_plain_picture(path: Path, modes: tuple[str, ...]) -> bool:
+    """Whether this is an 8-bit PNG or JPEG in one of these modes, which every tool reads alike."""
+    suffixes = {"PNG": (".png",), "JPEG": (".jpg", ".jpeg"), "MPO": (".jpg", ".jpeg")}
+    if _is_exr(path):
+        return False
+    with _reading(path), Image.open(path, formats=_FORMATS) as image:
+        named_truly = path.suffix.lower() in suffixes.get(image.format or "", ())
+        # The mode that the decoder unpacks from tells 16 bits apart.
+        eight_bit = image.format != "PNG" or image.tile[0][3] == image.mode
+        return named_truly and eight_bit and image.mode in modes and "transparency" not in image.info
+
+
 def read_picture(path: Path) -> Image.Image:
     """An "RGB" or "RGBA" image, display-encoded, with straight alpha."""
     with _reading(path):

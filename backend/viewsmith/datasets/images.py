@@ -16,7 +16,7 @@ from PIL import Image
 from viewsmith.datasets.checks import check_shape
 from viewsmith.datasets.decoding import read_picture, read_plane
 from viewsmith.datasets.lenses import Undistortion, undistortion
-from viewsmith.datasets.model import DepthMap, Photo, View
+from viewsmith.datasets.model import Photo, View
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report, ignore, progress_of
 
@@ -33,16 +33,24 @@ def load_photo(view: View, downscale: float = 1) -> Photo:
     camera = view.camera.downscaled(downscale)
     size = (camera.width, camera.height)
     picture = _read_view(view)
-    warp = None
-    if view.lens is not None:
-        # Warping on a finer grid hides the blur of its interpolation.
-        fine = view.camera if downscale <= 2 else camera.resized(2 * camera.width, 2 * camera.height)
-        warp = undistortion(fine, view.lens)
-        picture = warp(_resize(picture, (fine.width, fine.height)), Image.Resampling.BILINEAR)
+    if warp := _undistortion(view, downscale):
+        picture = warp(_resize(picture, warp.size), Image.Resampling.BILINEAR)
     picture = _resize(picture, size)
     rgba = np.array(picture if picture.mode == "RGBA" else picture.convert("RGBA"))
-    depth = _load_depth(view, view.depth, warp, size) if view.depth else None
-    return Photo(camera, rgba, _load_valid(view, warp, size), depth)
+    return Photo(camera, rgba, _load_valid(view, warp, size), load_depth(view, downscale))
+
+
+def load_depth(view: View, downscale: float = 1) -> NDArray[np.float32] | None:
+    """Nearest-neighbour throughout, since a mean of two depths lies on neither surface."""
+    if view.depth is None:
+        return None
+    plane = _read_pass(view, view.depth.path)
+    plane[~((plane > 0) & (plane < _NO_DEPTH))] = 0
+    depth = Image.fromarray(plane * np.float32(view.depth.scale))
+    if warp := _undistortion(view, downscale):
+        depth = warp(depth.resize(warp.size, Image.Resampling.NEAREST), Image.Resampling.NEAREST)
+    camera = view.camera.downscaled(downscale)
+    return np.array(depth.resize((camera.width, camera.height), Image.Resampling.NEAREST))
 
 
 def load_photos(
@@ -131,6 +139,14 @@ def _read_view(view: View) -> Image.Image:
     return picture
 
 
+def _undistortion(view: View, downscale: float) -> Undistortion | None:
+    """On a grid twice as fine as the result's, if there is one, which hides the blur of its interpolation."""
+    if view.lens is None:
+        return None
+    final = view.camera.downscaled(downscale)
+    return undistortion(view.camera if downscale <= 2 else final.resized(2 * final.width, 2 * final.height), view.lens)
+
+
 def _resize(image: Image.Image, size: _Size) -> Image.Image:
     """Pillow premultiplies RGBA for this. Its box filter is exact at whole ratios only."""
     if image.size == size:
@@ -159,13 +175,3 @@ def _load_valid(view: View, warp: Undistortion | None, size: _Size) -> NDArray[n
     if not ignored:
         return None
     return np.all([np.abs(np.asarray(_resize(image, size))) < 1e-6 for image in ignored], axis=0)
-
-
-def _load_depth(view: View, depth_map: DepthMap, warp: Undistortion | None, size: _Size) -> NDArray[np.float32]:
-    """Nearest-neighbour throughout, since a mean of two depths lies on neither surface."""
-    plane = _read_pass(view, depth_map.path)
-    plane[~((plane > 0) & (plane < _NO_DEPTH))] = 0
-    depth = Image.fromarray(plane * np.float32(depth_map.scale))
-    if warp:
-        depth = warp(depth.resize(warp.size, Image.Resampling.NEAREST), Image.Resampling.NEAREST)
-    return np.array(depth.resize(size, Image.Resampling.NEAREST))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from viewsmith.datasets.colmap import MODEL_FILES, find_model, read_colmap
+from viewsmith.datasets.colmap import find_model, read_colmap
+from viewsmith.datasets.colmap_files import MODEL_FILES
 from viewsmith.datasets.finding import Finder, is_photograph, listed
 from viewsmith.datasets.llff import POSES_FILE, read_llff
 from viewsmith.datasets.model import Dataset, View
@@ -43,7 +44,7 @@ def _read_file(path: Path) -> Dataset:
         return read_transforms_dataset({"train": path})
     if suffix == ".npy":
         return read_llff(path)
-    if suffix in (".bin", ".txt") and path.stem in (*MODEL_FILES, "rigs", "frames"):
+    if suffix in (".bin", ".txt") and path.stem in MODEL_FILES:
         return read_colmap(path.parent, suffix)
     if suffix == ".zip":
         raise ViewsmithError(f"{path} is an archive.", "Unpack it, and choose the folder.")

@@ -1,0 +1,173 @@
+"""Writing a dataset for another tool. Poses and points stay in the source's frame."""
+
+import re
+import shutil
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from viewsmith.datasets.decoding import exif_orientation, is_plain_picture
+from viewsmith.datasets.export_formats import FORMATS, Format
+from viewsmith.datasets.images import for_each_view, load_depth, load_photo
+from viewsmith.datasets.model import Dataset, DepthMap, Mask, View
+from viewsmith.exchange.atomic import replacing
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Note, Report, ignore
+from viewsmith.exchange.folders import claim_folder
+from viewsmith.exchange.ply import write_points
+from viewsmith.exchange.transforms import POINTS_FILE, shared_angle_x
+
+_DEPTH_UNITS = {"nerf": 1.0, "nerfstudio": 1e-3}
+
+
+def export_dataset(dataset: Dataset, to: str, folder: Path, report: Report = ignore, *, undistort: bool = False) -> int:
+    """Returns the number of views written. A lens that the format cannot describe is removed from the pixels."""
+    if to not in FORMATS:
+        raise ViewsmithError(f"There is no format called {to!r}.", f"Use one of: {', '.join(FORMATS)}.")
+    target = FORMATS[to]
+    # Other tools fail on a view without an image, but cameras alone are worth converting.
+    views = [view for view in dataset.views if view.image] or list(dataset.views)
+    lenses = [view.lens for view in views]
+    undistort = any(lenses) and (undistort or not target.holds_lenses(lenses))
+    _refuse_what_cannot_be_written(dataset, views, to, folder, undistort)
+    for loss in _losses(views, to, undistort):
+        report(Note(loss, "warning"))
+
+    claim_folder(folder, f"{to}-export")
+    (folder / target.index).unlink(missing_ok=True)
+    depth_unit = _depth_unit(views, to, report) if target.depth_name and any(view.depth for view in views) else None
+    masked = target.mask_name is not None and (undistort or any(view.masks for view in views))
+    writer = _ViewWriter(to, target, folder, _stems(views), undistort, masked, depth_unit)
+    written = tuple(for_each_view(writer.write, views, "Writing views", report))
+    (folder / POINTS_FILE).unlink(missing_ok=True)
+    if dataset.points and to != "colmap":
+        write_points(folder / POINTS_FILE, dataset.points.positions, dataset.points.colours)
+    target.write(replace(dataset, views=written), folder)
+    return len(written)
+
+
+def _refuse_what_cannot_be_written(dataset: Dataset, views: list[View], to: str, folder: Path, undistort: bool) -> None:
+    sources = {dataset.path, *(view.image.parent for view in views if view.image)}
+    if any(source.resolve().is_relative_to(folder.resolve()) for source in sources):
+        raise ViewsmithError(f"{folder} holds the dataset that is being converted.", "Choose a new or empty folder.")
+    if to == "nerf" and shared_angle_x([view.camera for view in views]) is None:
+        odd = next(view for view in views if shared_angle_x([views[0].camera, view.camera]) is None)
+        raise ViewsmithError(
+            "NeRF-Synthetic has one field of view, square pixels and a centred principal point, "
+            f"so it cannot describe the camera of {odd.name}.",
+            "Convert to nerfstudio, ngp or colmap.",
+        )
+    if undistort and views[0].image is None:
+        raise ViewsmithError(
+            "The lens distortion must be removed from the images, and they are missing.",
+            "Restore the images, or convert to a format that describes this lens.",
+        )
+
+
+def _losses(views: list[View], to: str, undistort: bool) -> list[str]:
+    target, splits = FORMATS[to], {view.split for view in views}
+    losses = {
+        "Lens distortion is removed from the images.": undistort,
+        f"The {to} format has no masks, so they are left out.": not target.mask_name and any(v.masks for v in views),
+        f"The {to} format has no depth maps, so they are left out.": not target.depth_name
+        and any(view.depth for view in views),
+        "COLMAP has no validation split, so those views become training views.": to == "colmap" and "val" in splits,
+    }
+    return [text for text, applies in losses.items() if applies]
+
+
+def _depth_unit(views: list[View], to: str, report: Report) -> float:
+    """Scene units for each stored unit. Instant-NGP's 16 bits are stretched over the depths that occur."""
+    if to in _DEPTH_UNITS:
+        return _DEPTH_UNITS[to]
+
+    def farthest(view: View) -> float:
+        depth = load_depth(replace(view, lens=None))
+        return 0 if depth is None else float(depth.max())
+
+    return (max(for_each_view(farthest, views, "Measuring depths", report)) or 1) / 65535
+
+
+def _stems(views: list[View]) -> dict[View, str]:
+    """Plain, distinct file names: the source's own if they are so. No name can lead out of the folder."""
+    names = [Path(view.image.name if view.image else view.name).stem for view in views]
+    stems = [re.sub(r"[^\w-]", "_", name)[:60] or "view" for name in names]
+    if Counter(map(str.casefold, stems)).most_common(1)[0][1] > 1:
+        stems = [f"{number:0{len(str(len(views)))}}_{stem}" for number, stem in enumerate(stems, 1)]
+    return dict(zip(views, stems, strict=True))
+
+
+@dataclass(frozen=True)
+class _ViewWriter:
+    to: str
+    target: Format
+    folder: Path
+    stems: dict[View, str]
+    undistort: bool
+    masked: bool  # Masks and depths are written for all views or for none.
+    depth_unit: float | None
+
+    def write(self, view: View) -> View:
+        """Write a view's files, and return the view as the new folder has it."""
+        stem, lens = self.stems[view], None if self.undistort else view.lens
+        source = view if self.undistort else replace(view, lens=None)
+        copied = view.image is None or self._can_copy(source, view.image)
+        suffix = (Path(view.image or view.name).suffix.lower() if copied and self.to != "nerf" else "") or ".png"
+        name = f"{view.split if self.to == 'nerf' else 'images'}/{stem}{suffix}"
+        written = View(name, view.split, view.camera, None, lens)
+        if view.image is None:
+            return written
+        photo = load_photo(replace(source, depth=None)) if view.masks or not copied else None
+        image = self._place(name)
+        if photo and not copied:
+            keep_alpha = self.to == "nerf" or photo.rgba[..., 3].min() < 255
+            _save_png(image, photo.rgba if keep_alpha else photo.rgba[..., :3])
+        else:
+            with replacing(image) as partial:
+                shutil.copyfile(view.image, partial)
+        masks = self._write_mask(view, image, photo.valid if photo else None)
+        return replace(written, image=image, masks=masks, depth=self._write_depth(source, stem))
+
+    def _can_copy(self, view: View, image: Path) -> bool:
+        """Whether every tool would take the stored file for the picture that we take it for."""
+        if view.lens or view.alpha or view.transparent_greys or exif_orientation(image) != 1:
+            return False
+        return is_plain_picture(image, ("RGBA",) if self.to == "nerf" else ("RGB", "RGBA"))
+
+    def _write_mask(self, view: View, image: Path, valid: NDArray[np.bool_] | None) -> tuple[Mask, ...]:
+        if self.target.mask_name is None:
+            return ()
+        name = self.target.mask_name.format(stem=image.stem, name=image.name)
+        if not self.masked:
+            (self.folder / name).unlink(missing_ok=True)  # An earlier export's would be found by its name.
+            return ()
+        mask = Mask(self._place(name), inverted=self.to == "ngp")
+        valid = np.ones((view.camera.height, view.camera.width), bool) if valid is None else valid
+        _save_png(mask.path, (valid != mask.inverted).astype(np.uint8) * 255)
+        return (mask,)
+
+    def _write_depth(self, view: View, stem: str) -> DepthMap | None:
+        if self.depth_unit is None or self.target.depth_name is None:
+            return None
+        path = self._place(self.target.depth_name.format(stem=stem))
+        depth = load_depth(view)
+        stored = np.zeros((view.camera.height, view.camera.width)) if depth is None else depth / self.depth_unit
+        if path.suffix == ".png":
+            _save_png(path, np.rint(stored).astype(np.uint16))
+        else:
+            with replacing(path) as partial, partial.open("wb") as file:
+                np.save(file, stored.astype(np.float32))
+        return DepthMap(path, self.depth_unit)
+
+    def _place(self, name: str) -> Path:
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        return self.folder / name
+
+
+def _save_png(path: Path, pixels: NDArray[np.unsignedinteger]) -> None:
+    with replacing(path) as partial:
+        Image.fromarray(pixels).save(partial, "PNG", compress_level=2)

@@ -1,0 +1,169 @@
+"""What each format can hold, and how it lists its views. `export` writes the pixels."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from viewsmith.datasets.colmap import OPENCV_FROM_BLENDER, TEST_LIST
+from viewsmith.datasets.colmap_files import import_pycolmap
+from viewsmith.datasets.lenses import colmap_camera
+from viewsmith.datasets.model import Dataset, Lens, View
+from viewsmith.datasets.orientation import find_up
+from viewsmith.exchange.atomic import write_json
+from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, encode, split_file, write_transforms
+
+_NGP_CAMERA_DISTANCE = 1.3  # From the middle of Instant-NGP's unit cube, as its own COLMAP script leaves them.
+_NGP_BOX_SIDE = 16
+
+
+@dataclass(frozen=True)
+class Format:
+    """In the dataset given to `write`, each view's name is its image's path in the folder."""
+
+    index: str  # The file that makes the folder a dataset. It is written last.
+    write: Callable[[Dataset, Path], None]
+    holds_lenses: Callable[[list[Lens | None]], bool]
+    mask_name: str | None  # Patterns over the image's `name` and `stem`.
+    depth_name: str | None
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).as_posix()
+
+
+def _transforms(dataset: Dataset, frames: list[Frame]) -> Transforms:
+    return Transforms(frames, POINTS_FILE if dataset.points else None, dataset.view_transform)
+
+
+def _views_by_split(dataset: Dataset) -> dict[str, list[View]]:
+    """Other loaders fail on an empty split, so the test views stand in for absent validation views."""
+    splits = {split: [view for view in dataset.views if view.split == split] for split in SPLITS}
+    return splits | {"val": splits["val"] or splits["test"]}
+
+
+def _write_nerf(dataset: Dataset, folder: Path) -> None:
+    for split, views in reversed(_views_by_split(dataset).items()):
+        frames = [Frame(view.camera, view.name, view.depth and _relative(view.depth.path, folder)) for view in views]
+        write_transforms(split_file(folder, split), _transforms(dataset, frames))
+
+
+def _single_json(dataset: Dataset) -> dict[str, Any]:
+    content = encode(_transforms(dataset, [Frame(view.camera, view.name) for view in dataset.views]), bare_png=False)
+    lenses = [_lens_keys(view.lens) for view in dataset.views]
+    if all(keys == lenses[0] for keys in lenses):
+        content |= lenses[0]
+    else:
+        zeros = {key: 0.0 for keys in lenses for key in keys}
+        for frame, keys in zip(content["frames"], lenses, strict=True):
+            frame |= zeros | keys
+    for split, views in _views_by_split(dataset).items():
+        content[f"{split}_filenames"] = [view.name for view in views]
+    return content
+
+
+def _lens_keys(lens: Lens | None) -> dict[str, float]:
+    """Instant-NGP keeps k3 and k4 in the places of p1 and p2, so neither pair is written without need."""
+    if lens is None:
+        return {}
+    if lens.model == "OPENCV_FISHEYE":
+        return dict(zip(("k1", "k2", "k3", "k4"), lens.coefficients, strict=True))
+    names = ("k1", "k2", "p1", "p2", "k3", "k4") if any(lens.coefficients[4:]) else ("k1", "k2", "p1", "p2")
+    return dict(zip(names, lens.coefficients, strict=False))
+
+
+def _is_fisheye(lens: Lens | None) -> bool:
+    return lens is not None and lens.model == "OPENCV_FISHEYE"
+
+
+def _nerfstudio_holds(lenses: list[Lens | None]) -> bool:
+    return all(map(_is_fisheye, lenses)) or all(lens is None or lens.model == "OPENCV" for lens in lenses)
+
+
+def _write_nerfstudio(dataset: Dataset, folder: Path) -> None:
+    content = _single_json(dataset)
+    content["camera_model"] = "OPENCV_FISHEYE" if _is_fisheye(dataset.views[0].lens) else "OPENCV"
+    # It takes masks and depths from all frames or none, and `export` has filled the gaps.
+    for frame, view in zip(content["frames"], dataset.views, strict=True):
+        if view.masks:
+            frame["mask_path"] = _relative(view.masks[0].path, folder)
+        if view.depth:
+            frame["depth_file_path"] = _relative(view.depth.path, folder)
+    write_json(folder / "transforms.json", content)
+
+
+def _ngp_holds(lenses: list[Lens | None]) -> bool:
+    return _nerfstudio_holds(lenses) and not any(lens and any(lens.coefficients[4:]) for lens in lenses)
+
+
+def _write_ngp(dataset: Dataset, folder: Path) -> None:
+    content = _single_json(dataset) | _ngp_placement(dataset)
+    if _is_fisheye(dataset.views[0].lens):
+        content["is_fisheye"] = True
+    for frame, view in zip(content["frames"], dataset.views, strict=True):
+        if view.depth:
+            frame["depth_path"] = _relative(view.depth.path, folder)
+            content["integer_depth_scale"] = view.depth.scale
+    write_json(folder / "transforms.json", content)
+
+
+def _ngp_placement(dataset: Dataset) -> dict[str, Any]:
+    """Puts the point that the cameras look at into the middle of the unit cube, and leaves the poses alone."""
+    positions = np.array([view.camera.position for view in dataset.views])
+    across_rays = np.array([np.eye(3) - np.outer(view.camera.forward, view.camera.forward) for view in dataset.views])
+    middle = positions.mean(axis=0)
+    pull = np.einsum("nij,nj->i", across_rays, positions - middle) / len(positions)
+    focus = middle + np.linalg.solve(across_rays.mean(axis=0) + 1e-3 * np.eye(3), pull)
+    scale = _NGP_CAMERA_DISTANCE / (np.linalg.norm(positions - focus, axis=1).mean() or 1)
+    offset = 0.5 - scale * focus
+    return {"aabb_scale": _NGP_BOX_SIDE, "scale": scale, "offset": offset.tolist(), "up": find_up(dataset).tolist()}
+
+
+def _colmap_holds(lenses: list[Lens | None]) -> bool:
+    return not any(lens and lens.model == "OPENCV" and lens.coefficients[5] for lens in lenses)
+
+
+def _write_colmap(dataset: Dataset, folder: Path) -> None:
+    pycolmap = import_pycolmap()
+    model = pycolmap.Reconstruction()
+    camera_ids: dict[tuple[Any, ...], int] = {}
+    for image_id, view in enumerate(dataset.views, 1):
+        camera = colmap_camera(view.camera, view.lens)
+        key = (camera.model.name, camera.width, camera.height, *camera.params)
+        if key not in camera_ids:
+            camera.camera_id = camera_ids[key] = len(camera_ids) + 1
+            model.add_camera_with_trivial_rig(camera)
+        image = pycolmap.Image(name=Path(view.name).name, camera_id=camera_ids[key], image_id=image_id)
+        pose = pycolmap.Rigid3d((view.camera.world_from_camera @ OPENCV_FROM_BLENDER)[:3]).inverse()
+        model.add_image_with_trivial_frame(image, pose)
+    if dataset.points:
+        for position, colour in zip(dataset.points.positions, dataset.points.colours, strict=True):
+            model.add_point3D(position, pycolmap.Track(), colour)
+    held_out = "".join(f"{Path(view.name).name}\n" for view in dataset.views if view.split == "test")
+    save_model(model, folder, held_out)
+
+
+def save_model(model: Any, folder: Path, test_list: str = "") -> None:
+    """Into `sparse/0`, which is no model until `images.bin` arrives, last."""
+    home = folder / "sparse" / "0"
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "images.bin").unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        model.write_binary(scratch)
+        if test_list:
+            Path(scratch, TEST_LIST).write_text(test_list, "utf-8")
+        for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == "images.bin"):
+            file.replace(home / file.name)
+
+
+FORMATS = {
+    "nerf": Format("transforms_train.json", _write_nerf, lambda lenses: not any(lenses), None, "depths/{stem}.npy"),
+    "ngp": Format("transforms.json", _write_ngp, _ngp_holds, "images/dynamic_mask_{stem}.png", "depths/{stem}.png"),
+    "nerfstudio": Format(
+        "transforms.json", _write_nerfstudio, _nerfstudio_holds, "masks/{stem}.png", "depths/{stem}.npy"
+    ),
+    "colmap": Format("sparse/0/images.bin", _write_colmap, _colmap_holds, "masks/{name}.png", None),
+}
