@@ -1,0 +1,52 @@
+"""What `viewsmith compare` leaves in its folder."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from viewsmith.exchange.atomic import write_json
+
+VERSION = 1
+SCORES_FILE = "comparison.json"
+REPORT_FILE = "report.html"
+WORST_FILE = "worst.png"  # Truth, field and error, side by side.
+
+
+def frame_name(number: int, suffix: str = ".png") -> str:
+    return f"{number:04}{suffix}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    numbers: list[int]  # Of the compared files, counted from 1. Each has a heat map of the same name.
+    psnr: list[float]
+    ssim: list[float]
+    truth_seconds: float | None  # To render one frame.
+    field_seconds: float | None
+
+    @property
+    def mean_psnr(self) -> float:
+        return statistics.fmean(self.psnr)
+
+    @property
+    def mean_ssim(self) -> float:
+        return statistics.fmean(self.ssim)
+
+    @property
+    def worst(self) -> int:
+        return self.psnr.index(min(self.psnr))
+
+    def nearest(self, number: int) -> int:
+        """The index of the compared file closest to `number`."""
+        return min(range(len(self.numbers)), key=lambda index: abs(self.numbers[index] - number))
+
+    def save(self, path: Path) -> None:
+        write_json(path, {"version": VERSION, **asdict(self)})
+
+    @classmethod
+    def load(cls, path: Path) -> "Comparison":
+        fields = json.loads(path.read_bytes())
+        if fields.pop("version") != VERSION:
+            raise ValueError("another version")
+        return cls(**fields)

@@ -1,0 +1,68 @@
+"""The lasting worker behind the render engine. It keeps a field loaded, and renders what it is asked for."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+
+from viewsmith.exchange.box import Box
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.events import Report
+from viewsmith.exchange.requests import NO_DEPTH, Pixels, Reply, Request, Source
+from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.view_table import ViewTable
+
+
+def serve(report: Report) -> None:
+    """Answer requests until standard input closes."""
+    requests = _requests()  # Before torch is imported, so that the parent is never outlived by those seconds.
+    import torch
+
+    from viewsmith.devices import choose_device
+    from viewsmith.linear_frames import linear_premultiplied
+    from viewsmith.runs import Model, load_run
+
+    load_view = lru_cache(maxsize=1)(ViewTable.load)
+
+    @lru_cache(maxsize=1)
+    def load_model(run: Path, device: str, revision: int) -> Model:
+        return load_run(run, choose_device(device, read_record(run).method, report))
+
+    @lru_cache(maxsize=1)
+    def renderer(source: Source) -> Callable[[Camera], Pixels]:
+        model, view = load_model(Path(source.run), source.device, source.revision), load_view(Path(source.view_table))
+        model = model.cropped(Box(np.array(source.box))) if source.box else model
+
+        def render(camera: Camera) -> Pixels:
+            frame = model.render(camera)
+            alpha = frame.rgba[..., 3:]
+            straight = torch.cat([frame.rgba[..., :3] / alpha.clamp_min(1e-6), alpha], dim=-1)
+            depth = torch.where(frame.depth > 0, frame.depth, NO_DEPTH)
+            return torch.cat([linear_premultiplied(view, straight), depth[..., None]], dim=-1).cpu().numpy()
+
+        return render
+
+    for request in requests:
+        render = renderer(request.source)
+        started = time.perf_counter()
+        pixels = render(request.camera)
+        Reply(pixels, time.perf_counter() - started).put(request.reply)
+
+
+def _requests() -> Iterator[Request]:
+    lines: SimpleQueue[bytes] = SimpleQueue()
+    pipe = os.dup(0)  # See `stopping.stop_when_stdin_closes`.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def listen() -> None:
+        for line in os.fdopen(pipe, "rb"):
+            lines.put(line)
+        os._exit(0)  # There is nothing to save, and a frame in hand may take long.
+
+    threading.Thread(target=listen, daemon=True).start()
+    return (Request.decode(line.decode()) for line in iter(lines.get, None))
