@@ -1,0 +1,155 @@
+"""A scene becomes a dataset. This changes the scene for good, so it is for a background Blender's copy."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from viewsmith.exchange.atomic import write_json
+from viewsmith.exchange.capture import CaptureSettings, Shard
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Note, Progress, Report, ignore
+from viewsmith.exchange.ply import write_points
+from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, split_file, write_transforms
+
+from . import receipts, staging
+from .cameras import scene_cameras
+from .fingerprint import digest
+from .photographs import photograph_of
+from .receipts import Order, Receipts
+from .rigs import plan_views, read_brief
+from .seed_points import seed_points
+from .studio import Studio
+
+_RECORD = Path(receipts.FOLDER, "capture.json")
+
+
+@dataclass(frozen=True)
+class _Job:
+    orders: dict[str, Order]  # Named "train_0001" and so on.
+    make: Callable[[Frame], None]
+    fingerprint: str
+    view_transform: str
+
+
+def capture(
+    scene: bpy.types.Scene, settings: CaptureSettings, out: Path, shard: Shard | None = None, report: Report = ignore
+) -> dict[str, Any]:
+    """Render the views of `shard` that `out` lacks. Whoever finds them all there completes the dataset."""
+    out, shard = out.absolute(), shard or Shard()
+    settings = replace(settings, frame=scene.frame_current if settings.frame is None else settings.frame)
+    report(Progress("Reading the scene", 0))
+    staging.reveal_helpers(scene, settings)
+    job = (_photograph_job if settings.photographs else _render_job)(scene, settings, out, report)
+    kept = Receipts(out, "dataset")
+    record = _record(job, settings)
+    unchanged = _stored_record(out).get("views") == record["views"] and _is_published(out, record)
+    if kept.missing(job.orders) or not unchanged:
+        split_file(out, "train").unlink(missing_ok=True)
+    own = {name: order for index, (name, order) in enumerate(job.orders.items()) if shard.owns(index)}
+    rendered = kept.fulfil(own, job.make, "Copying photographs" if settings.photographs else "Rendering views", report)
+    missing = len(kept.missing(job.orders))
+    if not missing:
+        kept.discard_others(job.orders)
+        write_json(out / _RECORD, record)
+        if not split_file(out, "train").exists():
+            _publish(job, out, record["points"])
+    return {
+        "dataset": str(out),
+        "views": len(job.orders),
+        "rendered": rendered,
+        "missing": missing,
+        "frame": settings.frame,
+        "rig": settings.rig,
+        "seconds_per_view": kept.seconds_each(own),
+        "digest": record["views"],
+    }
+
+
+def captured_as(dataset: Path) -> tuple[CaptureSettings, str]:
+    """The settings, with the frame filled in, and the scene's fingerprint."""
+    try:
+        record = _stored_record(dataset)
+        stored = {name: tuple(each) if isinstance(each, list) else each for name, each in record["settings"].items()}
+        return CaptureSettings(**stored), record["fingerprint"]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ViewsmithError(f"{dataset} is not a finished capture of a scene.", "Capture the scene first.") from error
+
+
+def _render_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
+    assert settings.frame is not None
+    scene.frame_set(settings.frame)
+    brief = read_brief(scene, settings)
+    studio = Studio.set_up(scene, settings, settings.frame)
+    asked = {"depth": settings.depth, "normal": settings.normals, "mask": settings.masks}
+    wanted = {name for name, is_asked in asked.items() if is_asked}
+    if lacking := wanted - studio.passes:
+        report(Note(f"{scene.render.engine} gives no {' or '.join(sorted(lacking))} pass.", "warning"))
+    suffixes = {"image": ".png", "depth": "_depth.npy", "normal": "_normal.npy", "mask": "_mask.png"}
+    kinds = {"image"} | (wanted & studio.passes)
+    orders = {}
+    for split, cameras in plan_views(settings, brief, studio.surfaces).items():
+        for number, camera in enumerate(cameras, 1):
+            frame = Frame(camera, **{kind: f"{split}/{number:04}{suffixes[kind]}" for kind in kinds})
+            orders[f"{split}_{number:04}"] = Order(frame, studio.key(frame))
+    return _Job(orders, lambda frame: studio.render(frame, out), studio.fingerprint, scene.view_settings.view_transform)
+
+
+def _photograph_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
+    """Nothing can be rendered to test against, so readers hold out every eighth photograph."""
+    scene.frame_set(settings.frame)
+    found = {obj.name: photograph_of(obj, scene, max(settings.size)) for obj in scene_cameras(scene)}
+    if not any(found.values()):
+        raise ViewsmithError(
+            "No camera has a photograph.", "Give each one under Camera Properties > Background Images, or render views."
+        )
+    if bare := [name for name, photograph in found.items() if photograph is None]:
+        report(Note(f"These cameras have no photograph and are left out: {', '.join(bare)}.", "warning"))
+    orders, by_file = {}, {}
+    for number, photograph in enumerate(filter(None, found.values()), 1):
+        frame = Frame(photograph.camera, f"train/{number:04}{photograph.suffix}")
+        orders[f"train_{number:04}"], by_file[frame.image] = Order(frame, photograph.key), photograph
+    return _Job(orders, lambda frame: by_file[frame.image].save(out / str(frame.image)), "", "Standard")
+
+
+def _record(job: _Job, settings: CaptureSettings) -> dict[str, Any]:
+    points = settings.points and all(order.frame.depth for order in job.orders.values())
+    views = [digest(name, order.key, order.frame.camera.pixel_from_world) for name, order in job.orders.items()]
+    return {
+        "version": receipts.VERSION,
+        "settings": asdict(settings),
+        "fingerprint": job.fingerprint,
+        "splits": sorted({name.partition("_")[0] for name in job.orders}),
+        "points": points,
+        "views": digest(points, *views),
+    }
+
+
+def _stored_record(dataset: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((dataset / _RECORD).read_bytes())
+        return dict(record) if record["version"] == receipts.VERSION else {}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _is_published(out: Path, record: dict[str, Any]) -> bool:
+    points_are_there = (out / POINTS_FILE).exists() or not record["points"]
+    return points_are_there and all(split_file(out, split).exists() for split in record["splits"])
+
+
+def _publish(job: _Job, out: Path, with_points: bool) -> None:
+    frames = {split: [order.frame for name, order in job.orders.items() if name.startswith(split)] for split in SPLITS}
+    if with_points:
+        write_points(out / POINTS_FILE, *seed_points(out, frames["train"]))
+    else:
+        (out / POINTS_FILE).unlink(missing_ok=True)
+    for split in reversed(SPLITS):  # The training file says that the dataset is whole.
+        if frames[split]:
+            points = POINTS_FILE if with_points else None
+            write_transforms(split_file(out, split), Transforms(frames[split], points, job.view_transform))
+        else:
+            split_file(out, split).unlink(missing_ok=True)

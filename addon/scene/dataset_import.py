@@ -1,0 +1,116 @@
+"""Showing a dataset in Blender: its cameras with their photographs, and its points, upright."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.ply import read_vertices
+from viewsmith.exchange.transforms import POINTS_FILE, read_transforms
+
+from .cameras import pose_camera, set_render_grid, viewport_depsgraph
+from .marking import mark
+from .photographs import PIXEL_HEIGHT
+from .rig_preview import drawing_size
+from .surfaces import Array
+
+# On the root. Blender's own matrices have too few digits for map coordinates, and a custom property has enough.
+_ROOT_FROM_DATASET = "viewsmith_root_from_dataset"
+_FAR = 100  # In units of the cameras' own extent.
+
+
+def show_dataset(scene: bpy.types.Scene, staged: Path, name: str = "Dataset") -> bpy.types.Collection:
+    """Add what `viewsmith stage` wrote to `staged`, under one empty. The scene takes the first camera's resolution."""
+    frames = read_transforms(staged / "cameras.json").frames
+    facts = json.loads((staged / "dataset.json").read_bytes())
+    root_from_dataset = _near_origin(np.array(facts["upright_from_world"]), [frame.camera for frame in frames])
+    cameras = [_moved(frame.camera, root_from_dataset) for frame in frames]
+
+    collection = bpy.data.collections.new(name)
+    scene.collection.children.link(collection)
+    root = _add(collection, name, None, None)
+    root[_ROOT_FROM_DATASET] = root_from_dataset.ravel().tolist()
+    set_render_grid(scene, cameras[0])
+    size = drawing_size(cameras)
+    for view_name, frame, camera in zip(facts["names"], frames, cameras, strict=True):
+        obj = _add(collection, view_name, bpy.data.cameras.new(view_name), root)
+        pose_camera(obj, camera)
+        obj.data.display_size, obj.data.clip_start, obj.data.clip_end = size, size / 10, size * 1e5
+        if frame.image:
+            _put_behind(obj.data, (staged / frame.image).absolute(), camera, cameras[0])
+        scene.camera = scene.camera or obj
+    if (staged / POINTS_FILE).exists():
+        mark(_add(collection, f"{name} Points", _points_mesh(staged / POINTS_FILE, root_from_dataset), root))
+    return collection
+
+
+def dataset_roots(scene: bpy.types.Scene) -> list[bpy.types.Object]:
+    return [obj for obj in scene.objects if _ROOT_FROM_DATASET in obj]
+
+
+def world_from_dataset(root: Any) -> Array:
+    """[4, 4]: where the dataset's own frame now lies, however the artist has moved, turned or scaled its `root`."""
+    return np.array(root.matrix_world, np.float64) @ np.array(root[_ROOT_FROM_DATASET]).reshape(4, 4)
+
+
+def into_dataset_frame(cameras: list[Camera], scene: bpy.types.Scene, root_name: str) -> list[Camera]:
+    """Cameras of the scene, as a field that was trained on the imported dataset needs them."""
+    root = next((obj for obj in dataset_roots(scene) if obj.name == root_name), None)
+    if root is None:
+        raise ViewsmithError(f'"{root_name}" is not the root of an imported dataset.', "Import the dataset again.")
+    matrix = world_from_dataset(root.evaluated_get(viewport_depsgraph(scene)))
+    scale = np.cbrt(np.linalg.det(matrix[:3, :3]))
+    if scale <= 0 or not np.allclose(matrix[:3, :3].T @ matrix[:3, :3] / scale**2, np.eye(3), atol=1e-5):
+        raise ViewsmithError(f'"{root_name}" is mirrored or stretched.', "Give it one positive scale on every axis.")
+    return [_moved(camera, np.linalg.inv(matrix)) for camera in cameras]
+
+
+def _moved(camera: Camera, similarity: Array) -> Camera:
+    pose = similarity @ camera.world_from_camera
+    pose[:3, :3] /= np.linalg.norm(pose[:3, :3], axis=0)
+    return replace(camera, world_from_camera=pose)
+
+
+def _near_origin(upright: Array, cameras: list[Camera]) -> Array:
+    positions = np.array([_moved(camera, upright).position for camera in cameras])
+    centre, extent = positions.mean(0), np.linalg.norm(np.ptp(positions, axis=0))
+    shift = np.eye(4)
+    if np.linalg.norm(centre) > _FAR * (extent or 1.0):
+        shift[:3, 3] = -centre
+    return shift @ upright
+
+
+def _add(collection: Any, name: str, data: Any, parent: Any) -> Any:
+    obj = bpy.data.objects.new(name, data)
+    obj.parent = parent
+    collection.objects.link(obj)
+    return obj
+
+
+def _put_behind(lens: Any, path: Path, camera: Camera, first: Camera) -> None:
+    """The photograph spans the frame's width, as the sensor does, whatever its shape."""
+    background = lens.background_images.new()
+    background.image, background.alpha = bpy.data.images.load(str(path)), 1.0
+    lens.show_background_images = True
+    frame_shape = (first.width / first.fx) / (first.height / first.fy)
+    if not np.isclose((camera.width / camera.fx) / (camera.height / camera.fy), frame_shape, rtol=1e-7):
+        background.frame_method = "FIT" if camera.width / camera.height > frame_shape else "CROP"
+        lens[PIXEL_HEIGHT] = camera.fx / camera.fy
+
+
+def _points_mesh(path: Path, root_from_dataset: Array) -> Any:
+    vertices = read_vertices(path)
+    positions = vertices.columns(("x", "y", "z"), np.float64) @ root_from_dataset[:3, :3].T + root_from_dataset[:3, 3]
+    rgba = np.ones((len(positions), 4), np.float32)
+    rgba[:, :3] = vertices.columns(("red", "green", "blue"), np.float32) / 255
+    mesh = bpy.data.meshes.new(path.stem)
+    mesh.vertices.add(len(positions))
+    mesh.vertices.foreach_set("co", positions.astype(np.float32).ravel())
+    mesh.color_attributes.new("Colour", "BYTE_COLOR", "POINT").data.foreach_set("color_srgb", rgba.ravel())
+    mesh.update()
+    return mesh

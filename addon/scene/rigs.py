@@ -1,0 +1,115 @@
+"""From settings and a scene to the cameras of each split."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+import numpy as np
+
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.capture import MAX_VIEWS, CaptureSettings
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.transforms import SPLITS
+
+from . import placement
+from .cameras import camera_of, scene_cameras, shot_cameras, shot_frames, viewport_depsgraph, with_longer_side
+from .placement import Site
+from .subject import find_subject
+from .surfaces import Array, Part, Surfaces, mesh_shape
+
+_PATH_SAMPLES = 96
+_SHOT_SPREAD = 0.25  # Training views stray up to 14 degrees from the shot.
+_HELD_OUT_SPREAD = 0.1  # Held-out views stay among the training views.
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What the rigs need from the artist's cameras and objects, read before the scene is staged."""
+
+    cameras: list[Camera]  # The shot, or the scene's own cameras.
+    hint: Camera | None  # The active camera, if it is a usable one.
+    subject: frozenset[str]
+    guide: tuple[Array, Array] | None  # The mesh rig's triangles and face centres.
+
+
+def read_brief(scene: bpy.types.Scene, settings: CaptureSettings) -> Brief:
+    frames = shot_frames(scene)
+    path_frames = sorted({frames[round(place)] for place in np.linspace(0, len(frames) - 1, _PATH_SAMPLES)})
+    cameras, hint = [], None
+    if settings.rig == "cameras":
+        cameras = [camera_of(obj, scene) for obj in scene_cameras(scene)]
+    elif settings.rig == "animation":
+        if len(frames) > MAX_VIEWS:
+            raise ViewsmithError(f"The shot has over {MAX_VIEWS:,} frames.", "Shorten it, or use the shot rig.")
+        cameras = shot_cameras(scene)
+    elif settings.rig == "shot":
+        cameras = shot_cameras(scene, path_frames)
+    with suppress(ViewsmithError):  # The other rigs do without a camera.
+        hint = shot_cameras(scene, frames[:1])[0]
+        if settings.rig == "auto":
+            cameras = shot_cameras(scene, path_frames)
+    chosen = [_named_object(scene, name) for name in settings.subject]
+    subject = frozenset(obj.name for root in chosen for obj in (root, *root.children_recursive))
+    guide = _read_guide(scene, settings.rig_object) if settings.rig == "mesh" else None
+    return Brief(cameras, hint, subject, guide)
+
+
+def plan_views(settings: CaptureSettings, brief: Brief, surfaces: Surfaces) -> dict[str, list[Camera]]:
+    """The cameras of each split. No two splits share a view."""
+    site = Site(surfaces, find_subject(surfaces, brief.hint, brief.subject))
+    counts = {"train": settings.views, "val": settings.val_views, "test": settings.test_views}
+    if brief.guide:
+        views = iter(
+            placement.on_faces(site, placement.centred_lens(settings.size), *brief.guide, settings.total_views)
+        )
+        return {split: [next(views) for _ in range(count)] for split, count in counts.items()}
+    return {split: _place(site, settings, brief.cameras, split, count) for split, count in counts.items()}
+
+
+def _place(site: Site, settings: CaptureSettings, cameras: list[Camera], split: str, count: int) -> list[Camera]:
+    rig, turn = settings.rig, float(SPLITS.index(split))
+    if rig in {"cameras", "animation"}:
+        own = [with_longer_side(camera, max(settings.size)) for camera in cameras]
+        return own if split == "train" else _near(site, own, split, count)
+    lens = placement.centred_lens(settings.size)
+    along = []
+    if rig == "shot" or (rig == "auto" and _moves(cameras)):
+        near = _near(site, cameras, split, count if rig == "shot" else count // 2)
+        along = [placement.covering_lens(camera, settings.size) for camera in near]
+        # One lens throughout keeps the dataset readable by loaders that know only `camera_angle_x`.
+        widest = min(placement.covering_lens(camera, settings.size).fx for camera in cameras)
+        lens = placement.centred_lens(settings.size, float(np.clip(widest, lens.fx / 3, lens.fx * 2)))
+    above_only = rig == "hemisphere" or (rig == "auto" and site.subject.stands_on_ground)
+    return placement.orbit(site, lens, count - len(along), turn, above_only=above_only) + along
+
+
+def _near(site: Site, cameras: list[Camera], split: str, count: int) -> list[Camera]:
+    turn = SPLITS.index(split)
+    spread, phase = (_SHOT_SPREAD, 0.0) if split == "train" else (_HELD_OUT_SPREAD, 0.5)
+    picked = placement.along_path(site, cameras, count, phase)
+    return [placement.beside(site, camera, index, turn, spread) for index, camera in enumerate(picked)]
+
+
+def _moves(cameras: list[Camera]) -> bool:
+    return any(not np.array_equal(camera.pixel_from_world, cameras[0].pixel_from_world) for camera in cameras)
+
+
+def _named_object(scene: bpy.types.Scene, name: str) -> Any:
+    if name not in scene.objects:
+        raise ViewsmithError(f'Scene "{scene.name}" has no object "{name}".', "Check the name in the Outliner.")
+    return scene.objects[name]
+
+
+def _read_guide(scene: bpy.types.Scene, name: str) -> tuple[Array, Array]:
+    guide = _named_object(scene, name).evaluated_get(viewport_depsgraph(scene))
+    if guide.type != "MESH" or not any(face.area for face in guide.data.polygons):
+        raise ViewsmithError(f'"{name}" has no faces to place views on.', "Choose a mesh, such as an ico sphere.")
+    part = Part(name, mesh_shape(guide.data), np.array(guide.matrix_world, np.float64))
+    faces = [face for face in guide.data.polygons if face.area]
+    faces = faces[:: len(faces) // 2000 + 1]
+    normals = np.array([face.normal for face in faces]) @ np.linalg.pinv(part.world_from_part[:3, :3])
+    centres = np.stack([part.to_world(np.array([face.center for face in faces])), normals], axis=1)
+    centres[:, 1] /= np.linalg.norm(normals, axis=1, keepdims=True)
+    winding = slice(None, None, -1 if guide.matrix_world.is_negative else 1)
+    return part.to_world(part.shape.vertices)[part.shape.triangles[:, winding]], centres
