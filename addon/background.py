@@ -51,7 +51,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _parser() -> Parser:
-    from . import capture_commands
+    from . import capture_commands, demo_commands
 
     parser = Parser(prog="viewsmith")
     parser.add_argument("--events", type=Path, metavar="FILE", help="append progress to this file as JSON lines")
@@ -63,7 +63,7 @@ def _parser() -> Parser:
         command.set_defaults(run=run)
         return command
 
-    for module in (capture_commands,):
+    for module in (capture_commands, demo_commands):
         module.add_commands(add_command)
     return parser
 
