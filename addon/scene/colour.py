@@ -9,6 +9,9 @@ import numpy as np
 
 from viewsmith.exchange.view_table import SIDE, Colours, LogScale, ViewTable, lattice
 
+from .staging import encode_for_srgb
+from .versions import set_file_format
+
 
 def measure_view(scene: bpy.types.Scene) -> ViewTable:
     greys = np.geomspace(2.0**-24, 2.0**24, 48 * 64 + 1, dtype=np.float32)
@@ -26,10 +29,10 @@ def display_from_linear(scene: bpy.types.Scene, colours: Colours) -> Colours:
     image: Any = bpy.data.images.new("Viewsmith Colours", width, height, float_buffer=True)
     try:
         output = settings.render.image_settings
-        if hasattr(output, "media_type"):
-            output.media_type = "IMAGE"
-        output.file_format, output.color_mode, output.color_depth, output.compression = "PNG", "RGB", "16", 0
-        output.color_management, settings.render.dither_intensity = "FOLLOW_SCENE", 0
+        set_file_format(output, "PNG")
+        output.color_mode, output.color_depth, output.compression = "RGB", "16", 0
+        settings.render.dither_intensity = 0
+        encode_for_srgb(settings)
         image.pixels.foreach_set(np.insert(colours[::-1], 3, 1, axis=2).astype(np.float32).ravel())
         with tempfile.TemporaryDirectory() as folder:
             image.save_render(f"{folder}/colours.png", scene=settings)

@@ -27,11 +27,18 @@ def build_demo_scene(scene: bpy.types.Scene, size: int, frames: int) -> None:
     _light(scene)
     _camera(scene, frames)
     scene.render.engine = "CYCLES"
-    scene.cycles.max_bounces = 3
+    scene.cycles.samples, scene.cycles.max_bounces = 16, 3
     scene.cycles.caustics_reflective = scene.cycles.caustics_refractive = False
     scene.render.film_transparent = True
     scene.render.resolution_x = scene.render.resolution_y = size
     scene.render.resolution_percentage = 100
+
+
+def show_through_camera() -> None:
+    """So that the saved file opens on its result."""
+    spaces: Any = (area.spaces[0] for screen in bpy.data.screens for area in screen.areas if area.type == "VIEW_3D")
+    for space in spaces:
+        space.region_3d.view_perspective, space.show_region_ui = "CAMERA", True
 
 
 def _paint(name: str, colour: Colour, roughness: float = 0.7, metallic: float = 0.0) -> Any:

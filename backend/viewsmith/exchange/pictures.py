@@ -29,11 +29,11 @@ def wipe(truth: Picture, field: Picture, position: float) -> Picture:
 
 def encode_png(picture: Picture, compression: int = 6) -> bytes:
     """Blender has no Pillow, and a PNG file is three chunks."""
-    height, width, channels = picture.shape
+    height, width, channels = np.atleast_3d(picture).shape
     rows = picture.reshape(height, -1)
     rows_less_those_above = np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1]))
     chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, {3: 2, 4: 6}[channels], 0, 0, 0),
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, {1: 0, 3: 2, 4: 6}[channels], 0, 0, 0),
         b"IDAT" + zlib.compress(np.insert(rows_less_those_above, 0, 2, axis=1).tobytes(), compression),
         b"IEND",
     )

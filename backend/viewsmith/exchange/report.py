@@ -31,7 +31,7 @@ def write_report(
     pictures: Callable[[int], tuple[Picture, Picture]],
     facts: dict[str, str],
 ) -> None:
-    """`pictures(index)` gives a view's truth and field in RGB. The worst views are asked for, until the page is full."""
+    """`pictures(index)` gives a view's truth and field in RGB. The worst come first, until the page is full."""
     check_report_path(path)
     embedded = _embed_worst_first(scores, pictures)
     psnr, ssim = statistics.fmean(score.psnr for score in scores), statistics.fmean(score.ssim for score in scores)

@@ -46,7 +46,7 @@ class ViewTable:
 
     @cached_property
     def code_from_display(self) -> Colours:
-        """The inverse table, by damped Newton steps. A colour that the view cannot show gets the nearest that it can."""
+        """The inverse table, by damped Newton steps. A colour that the view cannot show gets the nearest."""
         target = lattice(_INVERSE_SIDE).reshape(-1, 3)
         greys = np.einsum("iiic->ic", self.display).mean(axis=1)
         code = np.interp(target, greys, np.linspace(0, 1, len(greys))).astype(np.float32)

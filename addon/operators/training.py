@@ -1,0 +1,99 @@
+"""The operators of the main loop: capture, train, render."""
+
+from typing import Any
+
+from ..scene.projects import dataset_of, project_of, run_of
+from ..worker.backend import Backend
+from ..worker.job import Steps
+from ..worker.project import Run, Shot
+from . import steps
+from .base import Action, JobAction, has_backend, idle
+from .runner import runner
+from .session import Session
+
+
+def _render_and_show(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[str]:
+    yield from steps.render(session, backend, run, shot)
+    session.settings.show = "field"
+    return f"Rendered {shot.frames} frames. Look through the camera to see them."
+
+
+class RunAll(JobAction):
+    """Capture the scene (or take the dataset), train a field, and render the camera's shot from it"""
+
+    bl_idname = "viewsmith.run_all"
+    bl_label = "Capture, Train and Render"
+    needs = (idle, has_backend, project_of)
+
+    def plan(self, session: Session) -> Steps[str]:
+        backend = yield from steps.ready_backend()
+        captures = session.settings.source == "scene"
+        dataset = session.project.dataset if captures else dataset_of(session.scene)
+        shot = yield from steps.find_shot(session, dataset)  # First, so that a bad camera costs no capture.
+        if captures:
+            yield from steps.capture(session)
+        run = yield from steps.train(session, backend)
+        return (yield from _render_and_show(session, backend, run, shot))
+
+
+class Capture(JobAction):
+    """Render the training views in the background. An interrupted capture goes on where it stopped"""
+
+    bl_idname = "viewsmith.capture"
+    bl_label = "Capture"
+    needs = (idle, project_of)
+
+    def plan(self, session: Session) -> Steps[str]:
+        return steps.capture(session)
+
+
+class Train(JobAction):
+    """Train a new field. Earlier ones are kept"""
+
+    bl_idname = "viewsmith.train"
+    bl_label = "Train"
+    needs = (idle, has_backend, project_of, dataset_of)
+
+    def plan(self, session: Session) -> Steps[str]:
+        run = yield from steps.train(session, (yield from steps.ready_backend()))
+        return f"Trained {run.name}."
+
+
+class ContinueTraining(JobAction):
+    """Finish a stopped run, or improve a finished one with a fresh, shorter schedule"""
+
+    bl_idname = "viewsmith.continue_training"
+    bl_label = "Continue"
+    needs = (idle, has_backend, run_of)
+
+    def plan(self, session: Session) -> Steps[str]:
+        run = yield from steps.train_further(session, (yield from steps.ready_backend()))
+        return f"Trained {run.name} further. Render again to see it."
+
+
+class RenderViews(JobAction):
+    """Render every frame of the camera's shot from the field, and show it as the camera's background"""
+
+    bl_idname = "viewsmith.render_views"
+    bl_label = "Render"
+    needs = (idle, has_backend, run_of)
+
+    def plan(self, session: Session) -> Steps[str]:
+        run = run_of(session.scene)
+        backend = yield from steps.ready_backend()
+        shot = yield from steps.find_shot(session, run.dataset)
+        return (yield from _render_and_show(session, backend, run, shot))
+
+
+class Cancel(Action):
+    """Stop the job. Finished views and frames, and what has been trained so far, are kept"""
+
+    bl_idname = "viewsmith.cancel"
+    bl_label = "Stop"
+    bl_options = JobAction.bl_options
+
+    def act(self, context: Any) -> None:
+        runner.cancel()
+
+
+CLASSES = (RunAll, Capture, Train, ContinueTraining, RenderViews, Cancel)

@@ -1,0 +1,92 @@
+"""What the add-on adds to Blender, and takes away again."""
+
+import atexit
+from typing import Any
+
+import bpy
+from bpy.app.handlers import persistent
+
+from . import background
+from .engine.client import close_client
+from .engine.render_engine import ViewsmithEngine, offer_panels
+from .engine.viewport import stop_polling
+from .operators import datasets, installing, objects, results, training
+from .operators.runner import runner
+from .scene.projects import find_run, retarget_paths, store_path
+from .scene.results import follow_frame, show_result
+from .ui import icons, panels
+from .ui.preferences import Preferences
+from .ui.properties import Settings
+
+_OPERATORS = [operator for module in (training, results, datasets, objects, installing) for operator in module.CLASSES]
+_CLASSES: list[Any] = [Preferences, Settings, ViewsmithEngine, *_OPERATORS, *panels.CLASSES]
+_cli_commands: list[Any] = []
+_paths_before_saving: list[tuple[Any, str, str]] = []
+
+
+@persistent
+def _end_all_work(*_: object) -> None:
+    runner.reset()
+    stop_polling()
+    close_client()
+
+
+@persistent
+def _show_results(*_: object) -> None:
+    for scene in bpy.data.scenes:
+        # Where the folder cannot be found, the file is left as it was saved.
+        if scene.library is None and scene.viewsmith.sequence_image and find_run(scene):  # type: ignore[attr-defined]
+            show_result(scene)
+
+
+@persistent
+def _follow_frame(scene: bpy.types.Scene, *_: object) -> None:
+    if not bpy.app.is_job_running("RENDER"):
+        follow_frame(scene)
+
+
+@persistent
+def _before_saving(blend: str, *_: object) -> None:
+    _paths_before_saving[:] = retarget_paths(blend) if blend else []
+
+
+@persistent
+def _after_saving(blend: str, *_: object) -> None:
+    if blend != bpy.data.filepath:  # Only a copy was saved, or nothing.
+        for holder, key, path in _paths_before_saving:
+            store_path(holder, key, path)
+    _paths_before_saving.clear()
+
+
+_HANDLERS = {
+    "load_pre": _end_all_work,
+    "load_post": _show_results,
+    "frame_change_post": _follow_frame,
+    "save_pre": _before_saving,
+    "save_post": _after_saving,
+    "save_post_fail": _after_saving,
+}
+
+
+def register() -> None:
+    for each in _CLASSES:
+        bpy.utils.register_class(each)
+    bpy.types.Scene.viewsmith = bpy.props.PointerProperty(type=Settings)  # type: ignore[attr-defined]
+    for event, handler in _HANDLERS.items():
+        getattr(bpy.app.handlers, event).append(handler)
+    offer_panels(True)
+    _cli_commands.append(bpy.utils.register_cli_command("viewsmith", background.main))
+    atexit.register(_end_all_work)  # As a Python module, Blender disables no add-on on its way out.
+
+
+def unregister() -> None:
+    _end_all_work()
+    atexit.unregister(_end_all_work)
+    bpy.utils.unregister_cli_command(_cli_commands.pop())
+    offer_panels(False)
+    for event, handler in _HANDLERS.items():
+        getattr(bpy.app.handlers, event).remove(handler)
+    del bpy.types.Scene.viewsmith  # type: ignore[attr-defined]
+    for each in reversed(_CLASSES):
+        bpy.utils.unregister_class(each)
+    icons.release()

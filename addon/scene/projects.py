@@ -1,0 +1,138 @@
+"""From a scene's settings to its project folder, its chosen run, and where that run stands."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.requests import rows_of
+
+from ..worker.project import Project, Run
+from ..worker.subject import Placement
+from .dataset_import import dataset_roots, world_from_dataset
+
+ANCHOR_KEY = "viewsmith_dataset"  # On the object that carries an imported dataset's frame: the dataset's path.
+
+
+def absolute(path: str) -> Path:
+    """A path as typed or pasted into a field."""
+    path = path.strip().strip('"')
+    if path.startswith("//"):
+        if not bpy.data.filepath:
+            raise _unsaved()
+        return Path(os.path.normpath(bpy.path.abspath(path)))
+    beside_file = Path(bpy.data.filepath).parent if bpy.data.filepath else Path.cwd()
+    return Path(os.path.normpath(beside_file / Path(path).expanduser()))
+
+
+def portable(path: Path, blend: str | None = None, *, even_outside: bool = False) -> str:
+    """Relative to the .blend file if it lies in that file's folder, so that the two can be moved together."""
+    blend = bpy.data.filepath if blend is None else blend
+    if blend and (even_outside or path.is_relative_to(Path(blend).parent)):
+        with suppress(ValueError):  # On another drive.
+            return f"//{Path(os.path.relpath(path, Path(blend).parent)).as_posix()}"
+    return str(path)
+
+
+def project_of(scene: Any) -> Project:
+    if not scene.viewsmith.project_dir.strip():
+        return Project(absolute(_default_folder(scene)))
+    return Project(absolute(scene.viewsmith.project_dir))
+
+
+def open_project(scene: Any) -> Project:
+    """Before writing. A default folder is written into the settings, so that renaming the file keeps the work."""
+    project = project_of(scene)
+    project.root.mkdir(parents=True, exist_ok=True)
+    if not scene.viewsmith.project_dir.strip():
+        scene.viewsmith.project_dir = _default_folder(scene)
+    return project
+
+
+def _default_folder(scene: Any) -> str:
+    """One for each file and scene, since a capture replaces the one before it."""
+    suffix = "" if scene.name == "Scene" else f"_{bpy.path.clean_name(scene.name)}"
+    return f"//{Path(bpy.data.filepath).stem}{suffix}_viewsmith"
+
+
+def _unsaved() -> ViewsmithError:
+    return ViewsmithError("This file is not saved yet.", "Save it, or give the project folder's full path.")
+
+
+def run_of(scene: Any) -> Run:
+    """The chosen run, by default the newest. The name in a .blend file only ever selects among those that exist."""
+    runs, name = project_of(scene).runs(), scene.viewsmith.run
+    if not runs:
+        raise ViewsmithError("Nothing is trained yet.", "Press Train.")
+    chosen = [run for run in runs if run.name == name or not name]
+    if not chosen:
+        raise ViewsmithError(f'The project folder has no run "{name}".', "Choose another under Result.")
+    return chosen[-1]
+
+
+def find_run(scene: Any) -> Run | None:
+    try:
+        return run_of(scene)
+    except (ViewsmithError, OSError):
+        return None
+
+
+def dataset_of(scene: Any) -> Path:
+    """What Train would train on."""
+    settings = scene.viewsmith
+    if settings.source == "dataset":
+        if not settings.dataset_path.strip():
+            raise ViewsmithError("No dataset is chosen.", "Press Import Dataset.")
+        return absolute(settings.dataset_path)
+    project = project_of(scene)
+    if not project.has_capture:
+        raise ViewsmithError("The scene is not captured yet.", "Press Capture.")
+    return project.dataset
+
+
+def anchor_of(scene: Any, dataset: Path) -> Any:
+    """The object that carries an imported dataset's frame, if there is one."""
+    anchors = (obj for obj in dataset_roots(scene) if ANCHOR_KEY in obj)
+    return next((obj for obj in anchors if absolute(obj[ANCHOR_KEY]).resolve() == dataset.resolve()), None)
+
+
+def placement_of(scene: Any, run: Run) -> Placement:
+    if (anchor := anchor_of(scene, run.dataset)) is None:
+        return Placement()
+    placement = Placement(rows_of(world_from_dataset(anchor)))
+    if not placement.keeps_shape:
+        raise ViewsmithError(
+            f'"{anchor.name}", which carries the dataset, is stretched or mirrored.',
+            "Give it the same positive scale on every axis.",
+        )
+    return placement
+
+
+def retarget_paths(blend: str) -> list[tuple[Any, str, str]]:
+    """Before saving as `blend`. Blender does this for its own paths only. Returns each holder, key and old value."""
+    holders = [(scene.viewsmith, key) for scene in bpy.data.scenes for key in ("project_dir", "dataset_path")]
+    holders += [(obj, ANCHOR_KEY) for obj in bpy.data.objects if ANCHOR_KEY in obj]
+    changed = []
+    for holder, key in holders:
+        old = stored_path(holder, key)
+        if old.strip() and holder.id_data.library is None:
+            with suppress(ViewsmithError):
+                new = portable(absolute(old), blend, even_outside=old.startswith("//"))
+                if new != old:
+                    store_path(holder, key, new)
+                    changed.append((holder, key, old))
+    return changed
+
+
+def stored_path(holder: Any, key: str) -> str:
+    return str(holder[key] if key == ANCHOR_KEY else getattr(holder, key))
+
+
+def store_path(holder: Any, key: str, path: str) -> None:
+    if key == ANCHOR_KEY:
+        holder[key] = path
+    else:
+        setattr(holder, key, path)

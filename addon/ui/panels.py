@@ -1,0 +1,186 @@
+"""The Viewsmith tab of the 3D viewport's sidebar."""
+
+from typing import Any
+
+import bpy
+
+from ..operators.runner import runner
+from ..scene.projects import find_run
+from ..scene.results import COMPARED_VIEWS
+from ..scene.rig_preview import is_shown
+from ..scene.settings import ENGINE
+from ..scene.turntable import camera_may_move
+from . import icons
+from .status import backend_problem, draw_backend, draw_status, paragraph, picture
+
+
+class _Tab:
+    bl_space_type: Any = "VIEW_3D"
+    bl_region_type: Any = "UI"
+    bl_category = "Viewsmith"
+    layout: Any
+
+
+def _form(layout: Any, settings: Any, *names: str) -> Any:
+    column = layout.column()
+    column.use_property_split, column.use_property_decorate = True, False
+    column.enabled = not runner.is_busy
+    for name in names:
+        column.prop(settings, name)
+    return column
+
+
+class MainPanel(_Tab, bpy.types.Panel):
+    bl_idname = "VIEWSMITH_PT_main"
+    bl_label = "Viewsmith"
+
+    def draw(self, context: Any) -> None:
+        layout, scene = self.layout, context.scene
+        if backend_problem() is not None:
+            draw_backend(layout.box(), context)
+        elif not runner.is_busy:
+            self._draw_choices(context)
+            button = layout.row()
+            button.scale_y = 1.7
+            text = "Capture, Train and Render" if scene.viewsmith.source == "scene" else "Train and Render"
+            button.operator("viewsmith.run_all", text=text, icon="PLAY")
+            row = layout.row(align=True)
+            for operator in ("capture", "train", "render_views")[scene.viewsmith.source != "scene" :]:
+                row.operator(f"viewsmith.{operator}")
+        draw_status(layout, context)
+
+    def _draw_choices(self, context: Any) -> None:
+        layout, scene, settings = self.layout, context.scene, context.scene.viewsmith
+        layout.row().prop(settings, "source", expand=True)
+        if settings.source == "dataset":
+            row = layout.row(align=True)
+            row.operator("viewsmith.import_dataset", icon="IMPORT")
+            row.operator("viewsmith.solve_poses", icon="IMAGE_DATA")
+            _form(layout, settings, "dataset_path")
+        form = _form(layout, settings, "quality", "method")
+        form.prop(settings, "project_dir", placeholder="Beside the file")
+        if not bpy.data.filepath and not settings.project_dir:
+            paragraph(layout, context, "Save the file, or choose a project folder.", "INFO")
+        if settings.source == "scene":
+            moment = settings.frame if settings.pin_frame else scene.frame_current
+            layout.label(text=f"Views will show frame {moment}", icon="TIME")
+        if not camera_may_move(scene):
+            layout.operator("viewsmith.add_turntable", icon="CON_ROTLIKE")
+
+
+class _RunTab(_Tab):
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        return find_run(context.scene) is not None or bool(context.scene.viewsmith.run)
+
+
+class ResultPanel(_RunTab, bpy.types.Panel):
+    bl_idname = "VIEWSMITH_PT_result"
+    bl_label = "Result"
+
+    def draw(self, context: Any) -> None:
+        layout, scene, settings = self.layout, context.scene, context.scene.viewsmith
+        row = layout.row(align=True)
+        row.prop(settings, "run", text="", placeholder="Newest run")
+        row.operator("viewsmith.continue_training")
+        if (run := find_run(scene)) is None:
+            paragraph(layout, context, "The project folder has no such run.", "ERROR")
+            return
+        if run.shot is not None:
+            row = layout.row(align=True)
+            for view in ("scene", "field", *(COMPARED_VIEWS if run.comparison else ())):
+                row.prop_enum(settings, "show", view)
+            if settings.show == "wipe" and run.comparison:
+                layout.prop(settings, "wipe", slider=True)
+            if settings.show != "scene" and context.space_data.region_3d.view_perspective != "CAMERA":
+                layout.operator("view3d.view_camera", text="Look Through the Camera", icon="VIEW_CAMERA")
+        layout.operator(
+            "viewsmith.compare" if settings.source == "scene" else "viewsmith.score_held_out", icon="ARROW_LEFTRIGHT"
+        )
+        if run.shot is not None and run.comparison is not None:
+            self._draw_scores(context, run)
+        row = layout.row(align=True)
+        row.operator("viewsmith.jump_to_worst")
+        row.operator("viewsmith.open_report")
+
+    def _draw_scores(self, context: Any, run: Any) -> None:
+        scores, settings, column = run.comparison, context.scene.viewsmith, self.layout.column(align=True)
+        metric, digits = settings.metric, 1 if settings.metric == "psnr" else 3
+        runs = {other.name: other.comparison for other in run.project.runs() if other.comparison and other != run}
+        runs[run.name] = scores
+        curves = [
+            (each.numbers, getattr(each, metric), icons.CHOSEN if each is scores else icons.OTHER)
+            for each in runs.values()
+        ]
+        values = [value for _, curve, _ in curves for value in curve]
+        index = scores.nearest(context.scene.frame_current - run.shot.frame_start + 1)
+        key = (index, run.name, tuple(values))
+        column.row(align=True).prop(settings, "metric", expand=True)
+        picture(
+            column, context, icons.icon("scores", key, lambda: icons.chart(curves, icons.SIDE, scores.numbers[index]))
+        )
+        column.label(text=f"Scale: {min(values):.{digits}f} to {max(values):.{digits}f}")
+        frame = run.shot.frame_start + scores.numbers[index] - 1
+        _score_row(column, f"Frame {frame}", scores.psnr[index], scores.ssim[index])
+        for name, each in reversed(runs.items()):
+            _score_row(column, name, each.mean_psnr, each.mean_ssim).active = each is scores
+        if scores.truth_seconds and scores.field_seconds:
+            column.label(text=f"A frame: truth {scores.truth_seconds:.2f} s, field {scores.field_seconds:.2f} s")
+
+
+def _score_row(layout: Any, name: str, psnr: float, ssim: float) -> Any:
+    row = layout.row()
+    for text in (name, f"{psnr:.1f} dB", f"{ssim:.3f}"):
+        row.label(text=text, translate=False)
+    return row
+
+
+class UsePanel(_Tab, bpy.types.Panel):
+    bl_idname = "VIEWSMITH_PT_use"
+    bl_label = "Use the Field"
+    bl_options = {"DEFAULT_CLOSED"}  # noqa: RUF012
+
+    def draw(self, context: Any) -> None:
+        column = self.layout.column()
+        column.operator(
+            "viewsmith.toggle_engine", icon="SHADING_RENDERED", depress=context.scene.render.engine == ENGINE
+        )
+        column.operator("viewsmith.wire_compositor", icon="NODE_COMPOSITING")
+        column.operator("viewsmith.add_strip", icon="SEQUENCE")
+        row = column.row(align=True)
+        row.operator("viewsmith.import_splats", icon="OUTLINER_DATA_POINTCLOUD")
+        row.operator("viewsmith.import_splat_file", text="", icon="FILEBROWSER")
+        _form(column, context.scene.viewsmith, "box")
+
+
+class AdvancedPanel(_Tab, bpy.types.Panel):
+    bl_idname = "VIEWSMITH_PT_advanced"
+    bl_label = "Advanced"
+    bl_options = {"DEFAULT_CLOSED"}  # noqa: RUF012
+
+    def draw(self, context: Any) -> None:
+        settings = context.scene.viewsmith
+        if body := self._section("Views"):
+            extra = {"mesh": ["rig_object"], "cameras": ["photographs"]}.get(settings.rig, [])
+            counts = ("views", "test_views", "val_views", "size", "aspect", "samples")
+            _form(body, settings, "rig", *extra, "selected_only", *counts, "world", "pin_frame")
+            _form(body, settings, "frame").active = settings.pin_frame
+            body.operator("viewsmith.preview_rig", icon="HIDE_OFF", depress=is_shown(context.scene))
+        if body := self._section("Dataset"):
+            _form(body, settings, "depth", "points", "normals", "masks")
+            body.operator("viewsmith.use_synthetic_layout")
+            body.operator("viewsmith.export_dataset", icon="EXPORT")
+        if body := self._section("Training"):
+            _form(body, settings, "seconds", "downscale", "device")
+        if body := self._section("Comparing"):
+            _form(body, settings, "compare_every", "truth_samples")
+            body.operator("viewsmith.score_held_out")
+
+    def _section(self, title: str) -> Any:
+        """None while it is folded."""
+        header, body = self.layout.panel(f"viewsmith_{title.lower()}")
+        header.label(text=title)
+        return body
+
+
+CLASSES = (MainPanel, ResultPanel, UsePanel, AdvancedPanel)

@@ -1,0 +1,189 @@
+"""`scene.viewsmith`: everything that the artist sets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
+
+from viewsmith.exchange.capture import MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, RIGS, WORLDS, CaptureSettings
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
+
+from ..scene.projects import project_of
+from ..scene.results import follow_frame, show_result
+
+_QUICK = CaptureSettings()
+PATH_OPTIONS: Any = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
+
+
+@dataclass(frozen=True)
+class Quality:
+    views: int
+    size: int
+    samples: int
+    seconds: float
+
+
+QUALITIES = {
+    "draft": Quality(_QUICK.views, _QUICK.size[0], _QUICK.samples, DEFAULT_SECONDS),
+    "good": Quality(100, 800, 32, 300),
+    "final": Quality(200, 1280, 128, 1200),
+}
+_QUALITY_ITEMS = [
+    (name, name.title(), f"{each.views} views of {each.size} pixels, and {each.seconds / 60:g} min of training")
+    for name, each in QUALITIES.items()
+] + [("custom", "Custom", "The numbers under Advanced match no preset")]
+
+
+def _get_quality(settings: Any) -> int:
+    present = Quality(settings.views, settings.size, settings.samples, settings.seconds)
+    return [*QUALITIES.values(), present].index(present)
+
+
+def _set_quality(settings: Any, index: int) -> None:
+    if index < len(QUALITIES):
+        for name, value in vars(list(QUALITIES.values())[index]).items():
+            setattr(settings, name, value)
+
+
+def _run_names(settings: Any, context: bpy.types.Context, typed: str) -> list[str]:
+    try:
+        return [run.name for run in reversed(project_of(settings.id_data).runs())]
+    except ViewsmithError:
+        return []
+
+
+def _show_result(settings: Any, context: bpy.types.Context) -> None:
+    show_result(settings.id_data)
+
+
+def _follow_frame(settings: Any, context: bpy.types.Context) -> None:
+    follow_frame(settings.id_data)
+
+
+def _is_mesh(settings: Any, obj: bpy.types.Object) -> bool:
+    return obj.type == "MESH"
+
+
+def _items(descriptions: dict[str, str]) -> list[tuple[str, str, str]]:
+    return [(name, name.title(), description) for name, description in descriptions.items()]
+
+
+def _setting(kind: Any, name: str, description: str, **more: Any) -> Any:
+    """None can be animated: a job reads them once."""
+    return kind(name=name, description=description, **({"options": set()} | more))
+
+
+class Settings(bpy.types.PropertyGroup):
+    project_dir: _setting(
+        StringProperty,
+        "Project",
+        "The folder for views, trained fields and sequences. If empty, one is made beside the .blend file",
+        subtype="DIR_PATH",
+        options=PATH_OPTIONS,
+        update=_show_result,
+    )
+    source: _setting(
+        EnumProperty,
+        "Source",
+        "What the field learns from",
+        items=_items({"scene": "Views of this scene, rendered for you", "dataset": "An existing dataset"}),
+    )
+    dataset_path: _setting(
+        StringProperty, "Dataset", "A dataset's folder or file", subtype="FILE_PATH", options=PATH_OPTIONS
+    )
+    quality: _setting(
+        EnumProperty, "Quality", "How much time to spend", items=_QUALITY_ITEMS, get=_get_quality, set=_set_quality
+    )
+
+    method: _setting(
+        EnumProperty,
+        "Method",
+        "The kind of field",
+        items=[(name, title, f"Train with the method {name}") for name, title in METHODS.items()],
+        default=DEFAULT_METHOD,
+    )
+    seconds: _setting(FloatProperty, "Seconds", "How long to train", default=DEFAULT_SECONDS, min=0.1, precision=0)
+    downscale: _setting(FloatProperty, "Downscale", "Train on images this many times smaller", default=1, min=1, max=64)
+    device: _setting(
+        EnumProperty,
+        "Device",
+        "Where the field is trained and rendered",
+        items=[("auto", "Automatic", "A GPU if there is one that works"), ("cpu", "CPU", "Leave the GPU alone")],
+    )
+
+    rig: _setting(EnumProperty, "Rig", "Where the views stand", items=_items(RIGS), default=_QUICK.rig)
+    rig_object: _setting(
+        PointerProperty, "Faces Of", "The mesh whose faces the views stand on", type=bpy.types.Object, poll=_is_mesh
+    )
+    photographs: _setting(BoolProperty, "Photographs", "Use the cameras' background images in place of renders")
+    selected_only: _setting(BoolProperty, "Frame Selection", "Fit the views to the selected objects")
+    views: _setting(IntProperty, "Views", "How many views to train on", default=_QUICK.views, min=1, max=MAX_VIEWS)
+    test_views: _setting(
+        IntProperty, "Test Views", "Views held out to judge the field", default=_QUICK.test_views, min=0, max=MAX_VIEWS
+    )
+    val_views: _setting(IntProperty, "Validation Views", "A third split, for other tools", min=0, max=MAX_VIEWS)
+    size: _setting(
+        IntProperty,
+        "Size",
+        "A training view's longer side",
+        default=_QUICK.size[0],
+        min=MIN_SIDE_PX,
+        max=MAX_SIDE_PX,
+        subtype="PIXEL",
+    )
+    aspect: _setting(FloatProperty, "Aspect", "Width over height of the rig's own views", default=1, min=0.1, max=10)
+    samples: _setting(IntProperty, "Samples", "Render samples for each view", default=_QUICK.samples, min=1)
+    world: _setting(EnumProperty, "World", "Whether views show the world", items=_items(WORLDS), default=_QUICK.world)
+    pin_frame: _setting(BoolProperty, "Fixed Moment", "Capture a set frame in place of the current one")
+    frame: _setting(IntProperty, "Frame", "The frozen moment that every view shows", default=1)
+    depth: _setting(BoolProperty, "Depth", "Write depth, which speeds up training", default=_QUICK.depth)
+    points: _setting(BoolProperty, "Seed Points", "Write a coloured point cloud from depth", default=_QUICK.points)
+    normals: _setting(BoolProperty, "Normals", "Write world-space normals, for other tools")
+    masks: _setting(BoolProperty, "Masks", "Write masks of where there is geometry, for other tools")
+
+    run: _setting(
+        StringProperty, "Run", "The trained field to use; if empty, the newest", search=_run_names, update=_show_result
+    )
+    box: _setting(
+        PointerProperty, "Only Inside", "Render only what lies in this object's bounding box", type=bpy.types.Object
+    )
+    show: _setting(
+        EnumProperty,
+        "Show",
+        "What the camera view shows",
+        items=_items(
+            {
+                "scene": "Nothing of Viewsmith's",
+                "field": "The rendered sequence",
+                "truth": "Blender's own render, after Compare",
+                "wipe": "Truth on the left and field on the right, after Compare",
+                "error": "Where the two differ, from dark (not at all) to bright, after Compare",
+            }
+        ),
+        default="field",
+        update=_show_result,
+    )
+    wipe: _setting(
+        FloatProperty, "Wipe", "Where truth ends", default=0.5, min=0, max=1, subtype="FACTOR", update=_follow_frame
+    )
+    metric: _setting(
+        EnumProperty,
+        "Curve",
+        "The score to plot over the shot",
+        items=[
+            ("psnr", "PSNR", "Closeness of the pixels, in decibels. Above 30 is good"),
+            ("ssim", "SSIM", "Likeness of the detail. 1 is perfect"),
+        ],
+    )
+    compare_every: _setting(IntProperty, "Every Nth Frame", "Compare fewer frames, to save time", default=1, min=1)
+    truth_samples: _setting(IntProperty, "Truth Samples", "Render samples for the truth; 0 takes the scene's", min=0)
+
+    # Kept for the artist, and not shown.
+    real_engine: StringProperty(default="CYCLES")
+    sequence_image: PointerProperty(type=bpy.types.Image)
+    compared_image: PointerProperty(type=bpy.types.Image)
+    colour_image: PointerProperty(type=bpy.types.Image)
+    depth_image: PointerProperty(type=bpy.types.Image)
+    strip_scene: PointerProperty(type=bpy.types.Scene)

@@ -1,0 +1,107 @@
+"""The parts of the panel that say how things stand."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from viewsmith.exchange.errors import ViewsmithError
+
+from ..operators.runner import runner
+from ..operators.steps import PREVIEW_FOLDER
+from ..worker.installation import expected_gigabytes
+from . import icons
+from .preferences import current_backend, matches_gpu, private_installation
+
+_UNIT_PX = 20
+_LETTER_PX = 6.1
+
+
+def paragraph(layout: Any, context: Any, text: str, icon: str = "NONE") -> None:
+    """Labels do not wrap by themselves."""
+    letters = max(16, int((_width(context) - (75 if icon == "NONE" else 100)) / _LETTER_PX))
+    column = layout.column(align=True)
+    column.scale_y = 0.8
+    for index, line in enumerate(textwrap.wrap(text, letters)):
+        column.label(text=line, icon=icon if index == 0 or icon == "NONE" else "BLANK1", translate=False)
+
+
+def picture(layout: Any, context: Any, icon_id: int) -> None:
+    layout.template_icon(icon_id, scale=min(max((_width(context) - 55) / _UNIT_PX, 4), 16))
+
+
+def _width(context: Any) -> float:
+    return float(context.region.width / (context.preferences.system.ui_scale or 1))
+
+
+def draw_status(layout: Any, context: Any) -> None:
+    status = runner.status
+    if runner.job is not None and status.progress is not None:
+        row = layout.row(align=True)
+        row.scale_y = 1.3
+        stage = "Stopping" if status.cancelled else status.progress.stage
+        row.progress(factor=status.progress.fraction, text=stage)
+        stop = row.row(align=True)
+        stop.ui_units_x = 3
+        stop.operator("viewsmith.cancel")
+        paragraph(layout, context, status.progress.detail or " ")
+        _draw_preview(layout, context, runner.job.scratch / PREVIEW_FOLDER / "preview.npz")
+    elif status.failure is not None:
+        box = layout.box()
+        message = box.column()
+        message.alert = True
+        paragraph(message, context, status.failure.message, "ERROR")
+        paragraph(box, context, status.failure.remedy)
+    elif status.outcome:
+        paragraph(layout, context, status.outcome, "INFO" if status.cancelled else "CHECKMARK")
+    for warning in status.warnings[-3:]:
+        paragraph(layout, context, warning, "ERROR")
+    if status.device:
+        paragraph(layout, context, status.device, "MEMORY")
+
+
+def _draw_preview(layout: Any, context: Any, file: Path) -> None:
+    try:
+        with np.load(file, allow_pickle=False) as stored:
+            preview = {name: stored[name] for name in ("truth", "field", "seconds", "psnr")}
+    except OSError:  # Not there yet or, on Windows, just being replaced.
+        return
+    column = layout.column(align=True)
+    titles = column.row()
+    for title in ("Truth", "Field"):
+        cell = titles.row()
+        cell.alignment = "CENTER"
+        cell.label(text=title)
+    key = (file, len(preview["psnr"]), preview["seconds"][-1])
+    picture(column, context, icons.icon("training", key, lambda: icons.training_picture(**preview)))
+    column.label(text=f"Held-out view: {preview['psnr'][0]:.1f} to {preview['psnr'][-1]:.1f} dB")
+
+
+def backend_problem() -> ViewsmithError | None:
+    try:
+        current_backend()
+    except ViewsmithError as problem:
+        return problem
+    return None
+
+
+def draw_backend(layout: Any, context: Any) -> None:
+    """What is missing, and what installing it will download."""
+    if (problem := backend_problem()) is not None:
+        paragraph(layout, context, problem.message, "INFO")
+    if private_installation() is None:
+        return
+    gpu = matches_gpu()
+    sources = "pypi.org, download.pytorch.org and uv's Python builds" if gpu else "your package index"
+    paragraph(
+        layout,
+        context,
+        f"Installing downloads uv, {'Python, ' if gpu else ''}PyTorch, Numba and a few smaller packages from "
+        f"{sources}, into a private folder of about {expected_gigabytes(gpu):g} GB.",
+    )
+    if not context.preferences.system.use_online_access:
+        layout.prop(context.preferences.system, "use_online_access")
+    button = layout.row()
+    button.scale_y = 1.5
+    button.operator("viewsmith.install_backend", icon="IMPORT")

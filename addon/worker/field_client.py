@@ -1,0 +1,98 @@
+"""Our end of `viewsmith serve`: one lasting worker that renders fields, and a picture that sharpens through it."""
+
+import itertools
+import math
+import shutil
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+
+import numpy as np
+
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.requests import Pixels, Reply, Request, cropped
+
+from .backend import Backend
+from .process import Worker
+from .subject import Subject
+
+_SECONDS_A_REQUEST = 0.06  # A move waits for the request in hand, then for its own.
+_FEWEST_PIXELS = 4096
+
+
+class FieldClient:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._folder = Path(tempfile.mkdtemp(prefix="viewsmith-"))
+        self._numbers = itertools.count()
+        self.worker = Worker(backend.command("Rendering", "serve"), self._folder / "worker", takes_requests=True)
+
+    def ask(self, subject: Subject, camera: Camera) -> Path:
+        """Returns the ticket for `collect`."""
+        reply = self._folder / f"{next(self._numbers)}.npz"
+        self.worker.send(Request(subject.source, subject.placement.camera(camera), reply).encode())
+        return reply
+
+    def collect(self, ticket: Path) -> Reply | None:
+        """Never waits."""
+        if ticket.exists():
+            return Reply.take(ticket)
+        if not self.worker.is_running():
+            self.worker.result()
+            raise ViewsmithError("The render worker has stopped.", "Render again.")
+        return None
+
+    def close(self) -> None:
+        self.worker.stop_and_wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+class SharpeningPicture:
+    """What a viewport shows: coarse as soon as the view moves, then finer, in strips short enough to abandon."""
+
+    def __init__(self, client: FieldClient, subject: Subject) -> None:
+        self.client, self.subject = client, subject
+        self.pixels: Pixels | None = None
+        self._pixels_a_request = float(_FEWEST_PIXELS)
+        self._passes: Generator[Camera, Reply, None] | None = None
+        self._moved_to: Camera | None = None
+        self._ticket: Path | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._ticket is not None
+
+    def look(self, camera: Camera) -> None:
+        self._moved_to = camera
+        self.tick()
+
+    def tick(self) -> None:
+        strip = None
+        if self._ticket is not None and self._passes is not None:
+            if (reply := self.client.collect(self._ticket)) is None:
+                return
+            try:
+                strip = self._passes.send(reply)
+            except StopIteration:
+                strip = None
+        if self._moved_to is not None:
+            self._passes, self._moved_to = self._sharpen(self._moved_to), None
+            strip = next(self._passes)
+        self._ticket = strip and self.client.ask(self.subject, strip)
+
+    def _sharpen(self, camera: Camera) -> Generator[Camera, Reply, None]:
+        factor = max(1.0, math.sqrt(camera.width * camera.height / self._pixels_a_request))
+        coarse = camera.downscaled(factor)
+        reply = yield coarse
+        self.pixels = reply.pixels
+        # The whole view sets the pace: a strip of it may be empty.
+        pace = coarse.width * coarse.height / max(reply.seconds, 1e-4)
+        self._pixels_a_request = max(_FEWEST_PIXELS, pace * _SECONDS_A_REQUEST)
+        while factor > 1:
+            factor = factor / 3 if factor > 4.5 else 1.0
+            finer, strips = camera.downscaled(factor), []
+            rows = math.ceil(self._pixels_a_request / finer.width)
+            for top in range(0, finer.height, rows):
+                strips.append((yield cropped(finer, 0, top, finer.width, min(rows, finer.height - top))).pixels)
+            self.pixels = np.concatenate(strips)

@@ -1,0 +1,147 @@
+"""A project folder. Whatever is known about its runs is read from it, so it outlasts undo and unsaved files."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from viewsmith.exchange.atomic import write_json
+from viewsmith.exchange.comparison import SCORES_FILE, Comparison
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
+from viewsmith.exchange.transforms import split_file
+
+T = TypeVar("T")
+VIEW_FILE = "view_table.npz"
+_SHOT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Shot:
+    """What a whole rendered sequence shows."""
+
+    frame_start: int
+    cameras: list[str]  # The camera object of each frame.
+    size: list[int]
+
+    @property
+    def frames(self) -> int:
+        return len(self.cameras)
+
+    def save(self, path: Path) -> None:
+        write_json(path, {"version": _SHOT_VERSION, **asdict(self)})
+
+    @classmethod
+    def load(cls, path: Path) -> "Shot":
+        fields = json.loads(path.read_bytes())
+        if fields.pop("version") != _SHOT_VERSION:
+            raise ValueError("another version")
+        return cls(**fields)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+
+    @property
+    def dataset(self) -> Path:
+        return self.root / "dataset"
+
+    @property
+    def truth(self) -> Path:
+        return self.root / "truth"
+
+    @property
+    def has_capture(self) -> bool:
+        return split_file(self.dataset, "train").exists()
+
+    def runs(self) -> list["Run"]:
+        """Oldest first."""
+        runs = [Run(self, checkpoint.parent.name) for checkpoint in self.root.glob(f"runs/*/{CHECKPOINT_FILE}")]
+        return sorted(runs, key=lambda run: run.revision)
+
+    def new_run(self, method: str) -> "Run":
+        """Training again never replaces an earlier result."""
+        return Run(self, self._unused_name("r*", method))
+
+    def new_solved(self) -> Path:
+        return self.root / "solved" / self._unused_name("solved", "photos")
+
+    def staged(self, dataset: Path) -> Path:
+        """Where an imported dataset's cameras and photographs lie, ready for Blender."""
+        place = dataset.relative_to(self.root) if dataset.is_relative_to(self.root) else dataset
+        return self.root / "imported" / f"{dataset.stem}-{hashlib.sha256(bytes(place)).hexdigest()[:6]}"
+
+    def _unused_name(self, folders: str, stem: str) -> str:
+        taken = [path.name.rpartition("-")[2] for path in self.root.glob(f"{folders}/{stem}-*")]
+        return f"{stem}-{1 + max((int(number) for number in taken if number.isdecimal()), default=0)}"
+
+
+@dataclass(frozen=True)
+class Run:
+    project: Project
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return self.project.root / "runs" / self.name
+
+    @property
+    def renders(self) -> Path:
+        return self.project.root / "renders" / self.name
+
+    @property
+    def shot_file(self) -> Path:
+        return self.renders / "shot.json"
+
+    @property
+    def comparison_folder(self) -> Path:
+        return self.renders / "comparison"
+
+    @property
+    def linear_folder(self) -> Path:
+        return self.renders / "linear"
+
+    @property
+    def revision(self) -> int:
+        return (self.folder / CHECKPOINT_FILE).stat().st_mtime_ns
+
+    @property
+    def dataset(self) -> Path:
+        return read_record(self.folder).dataset_path(self.folder).resolve()
+
+    @property
+    def is_of_capture(self) -> bool:
+        return self.dataset == self.project.dataset.resolve()
+
+    @property
+    def shot(self) -> Shot | None:
+        return _read(Shot.load, self.shot_file)
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return _read(Comparison.load, self.comparison_folder / SCORES_FILE)
+
+    def keep_comparison(self, comparison: Comparison) -> None:
+        comparison.save(self.comparison_folder / SCORES_FILE)
+
+    def forget_comparison(self) -> None:
+        (self.comparison_folder / SCORES_FILE).unlink(missing_ok=True)
+
+
+def _read(load: Callable[[Path], T], path: Path) -> T | None:
+    """None stands for a file that is missing or unreadable: one press of a button makes it again."""
+    try:
+        loaded: T = _cached(load, path, path.stat().st_mtime_ns)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, ViewsmithError):
+        return None
+    return loaded
+
+
+@lru_cache(maxsize=64)
+def _cached(load: Callable[[Path], Any], path: Path, modified: int) -> Any:
+    """The panel asks at every redraw."""
+    return load(path)
