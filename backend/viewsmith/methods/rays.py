@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo
+from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
+from viewsmith.kernels.formulas import marching
 from viewsmith.methods.contract import Frame
 
 
@@ -45,6 +47,13 @@ def camera_rays(camera: Camera, device: torch.device) -> Rays:
     """One through the centre of each pixel, row by row."""
     columns, rows = (torch.arange(count, dtype=torch.float32, device=device) for count in (camera.width, camera.height))
     return _rays(torch.from_numpy(_ray_matrix(camera)).to(device), columns[None], rows[:, None])
+
+
+def span_in_box(rays: Rays, box: Box) -> tuple[Tensor, Tensor]:
+    """The distances [rays] at which rays enter and leave a box. For a miss, leaving comes first."""
+    matrix = rays.origins.new_tensor(box.box_from_world[:3])
+    origins, directions = rays.origins @ matrix[:, :3].T + matrix[:, 3], rays.directions @ matrix[:, :3].T
+    return marching.span(*origins.unbind(1), *directions.unbind(1), matrix.new_zeros(()))  # type: ignore[call-arg]
 
 
 def frame_of(camera: Camera, rays: Rays, rgba: Tensor, weighted_distance: Tensor) -> Frame:

@@ -1,0 +1,181 @@
+"""Both sets of loops against the oracle. Triton's run on a GPU where there is one, and else in its interpreter."""
+
+from dataclasses import dataclass
+
+import ngp_oracle
+import pytest
+import torch
+from triton_targets import compile_launches
+
+from viewsmith.kernels import ngp
+from viewsmith.kernels.ngp_layout import Marching, Network, Shaping
+from viewsmith.methods.ngp.check import small_step
+from viewsmith.methods.ngp.field import level_table, new_network, placed
+from viewsmith.methods.ngp.occupancy import clearance_of
+
+SIZES = [0, 1, 65]  # One past a Triton block, a run of CPU rays and four vectors of lanes.
+
+
+@dataclass
+class Loops:
+    device: torch.device
+
+    def assert_close(self, found, expected):
+        tolerance = 3e-2 if self.device.type == "cuda" else 2e-3  # Tensor cores round to ten bits.
+        assert found.shape == expected.shape
+        assert (found.cpu() - expected).norm() <= tolerance * expected.norm()
+
+
+@pytest.fixture(params=["numba", "triton"])
+def loops(request, monkeypatch):
+    if request.param == "numba":
+        return Loops(torch.device("cpu"))
+    pytest.importorskip("triton")
+    from viewsmith.kernels.gpu import ngp as gpu_loops
+
+    monkeypatch.setattr(ngp, "loops_for", lambda _: gpu_loops)
+    return Loops(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+class Case:
+    """A lumpy field, with both dense and hashed levels, in scattered cells."""
+
+    def __init__(self, ray_count, device, unbounded=False, cutoff=0.2):
+        self.generator = torch.Generator().manual_seed(ray_count)
+        network = new_network(level_table(100, 1 << 13), self.generator)
+        self.network = placed(network._replace(table=network.table * 3e4), device)
+        self.occupied = self.random(16, 16, 16) < 0.5
+        self.occupied[:, 2:9] = False
+        # Where strides vary, a long skip lands between the oracle's samples. A test of its own covers that.
+        clearance = clearance_of(self.occupied).clamp_max(1 if unbounded else 255)
+        self.grid = Marching(clearance.to(device), 0.15, float(unbounded), cutoff)
+        directions = torch.nn.functional.normalize(self.random(ray_count, 3) - 0.5)
+        origins = self.random(ray_count, 3) - torch.tensor([0.5, 0, 0.5]) - 2 * self.random(ray_count, 1) * directions
+        limits = self.random(ray_count, 2) * torch.tensor([0.5, 9]) + torch.tensor([0, 2])
+        self.rays = torch.cat([origins, directions, self.random(ray_count, 2), limits], 1).to(device)
+        self.d_pixels = (self.random(ray_count, 6) - 0.5).to(device)
+        self.exact = [part.cpu().double().requires_grad_() for part in self.network[:2]]
+
+    def random(self, *shape):
+        return torch.rand(shape, generator=self.generator)
+
+    def oracle(self, fade=0.0):
+        levels, rays = self.network.levels.cpu(), self.rays.cpu().double()
+        return ngp_oracle.trace(*self.exact, levels, self.occupied, rays, *self.grid[1:], fade)
+
+    def gradient(self, shaping, capacity=1 << 14):
+        tape = ngp.new_tape(capacity, self.rays.device)
+        traced = ngp.trace(self.network, self.grid, self.rays, tape)
+        gradient = Network(torch.zeros_like(self.network.table), torch.zeros_like(self.network.weights), None)
+        ngp.backward(self.network, self.grid, tape, traced, self.d_pixels, shaping, gradient)
+        return traced, gradient
+
+
+@pytest.mark.parametrize("unbounded", [False, True])
+@pytest.mark.parametrize("size", SIZES)
+def test_pixels_and_gradients_match_the_oracle(loops, size, unbounded):
+    case = Case(size, loops.device, unbounded)
+    pixels, distortion, samples = case.oracle(fade=1.0)
+    assert samples >= size
+    ((pixels * case.d_pixels.cpu()).sum() + 3 * distortion.sum()).backward()
+    traced, gradient = case.gradient(Shaping(distortion=3, fade=1.0))
+    assert traced.complete.all()
+    assert int(traced.samples) == pytest.approx(samples, rel=0.01)
+    loops.assert_close(traced.pixels, pixels)
+    loops.assert_close(gradient.table, case.exact[0].grad)
+    loops.assert_close(gradient.weights, case.exact[1].grad)
+
+
+def test_rendering_without_a_tape_matches_the_oracle(loops):
+    case = Case(65, loops.device, cutoff=0.0)
+    loops.assert_close(ngp.trace(case.network, case.grid, case.rays).pixels, case.oracle()[0])
+
+
+def test_skipping_through_contracted_space_misses_nothing():
+    case = Case(500, torch.device("cpu"), unbounded=True, cutoff=0.0)
+    case.network.weights.zero_()  # Even fog.
+    case.rays[:, 9] = torch.inf
+    clearance = clearance_of(case.random(32, 32, 32) < 0.004)
+    stepped, skipped = (
+        ngp.trace(case.network, Marching(clearance.clamp_max(most), 0.001, 1.0, 0.0), case.rays).pixels[:, 3]
+        for most in (1, 255)
+    )
+    assert (stepped > 0.02).sum() > 20
+    assert (stepped - skipped).abs().max() < 0.004
+
+
+def test_rays_that_overflow_the_tape_are_marked_and_give_no_gradient(loops):
+    case = Case(65, loops.device)
+    traced, gradient = case.gradient(Shaping(), capacity=256)
+    complete = traced.complete.cpu()
+    assert 0 < complete.sum() < 65
+    (case.oracle()[0] * case.d_pixels.cpu())[complete].sum().backward()
+    loops.assert_close(gradient.weights, case.exact[1].grad)
+
+
+def test_roulette_thins_samples_without_bias(loops):
+    case = Case(1, loops.device, cutoff=0.0)
+    whole = case.gradient(Shaping())[1].weights.cpu()
+    assert (case.gradient(Shaping(roulette=0.5))[1].weights.cpu() - whole).norm() > 0.2 * whole.norm()
+    case.rays, case.d_pixels = case.rays.repeat(256, 1), case.d_pixels.repeat(256, 1) / 256
+    case.rays[:, 7] = (torch.arange(256) + 0.5) / 256
+    assert (case.gradient(Shaping(roulette=0.5))[1].weights.cpu() - whole).norm() < 0.04 * whole.norm()
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_densities_match_the_oracle(loops, size):
+    case = Case(size, loops.device)
+    points = case.random(size, 3)
+    expected = ngp_oracle.field(*case.exact, case.network.levels.cpu(), points.double(), points.double())[0]
+    loops.assert_close(ngp.densities(case.network, points.to(loops.device)), expected)
+
+
+@pytest.mark.parametrize("size", [0, 16, 1024 + 16])
+def test_adam_matches_torchs_and_leaves_values_without_a_gradient_alone(loops, size):
+    generator = torch.Generator().manual_seed(0)
+    values, moments = torch.zeros(size, device=loops.device), torch.zeros(2, size, device=loops.device)
+    expected = torch.zeros(size, dtype=torch.float64, requires_grad=True)
+    reference = torch.optim.Adam([expected], lr=0.01, betas=(0.9, 0.99), eps=1e-15)
+    for step in range(1, 4):
+        expected.grad = torch.randn(size, generator=generator, dtype=torch.float64) * 1e-6
+        gradients = expected.grad.float().to(loops.device)
+        reference.step()
+        ngp.adam_step(values, gradients, moments, 0.01 * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step))
+        assert not gradients.any()
+    loops.assert_close(values, expected)
+    before = values.clone()
+    gradients[::2] = 1
+    ngp.adam_step(values, gradients, moments, 0.01)
+    assert (values != before).tolist() == [True, False] * (size // 2)
+
+
+def test_clearance_never_exceeds_the_distance_to_an_occupied_cell():
+    occupied = torch.rand((40, 40, 40), generator=torch.Generator().manual_seed(0)) < 1e-4
+    cells = torch.cartesian_prod(*[torch.arange(40)] * 3)
+    distance = (cells[:, None] - occupied.nonzero()).abs().amax(2).amin(1)
+    steps = torch.tensor([0, 1, 2, 3, 5, 9, 17])
+    assert (clearance_of(occupied).flatten() == steps[torch.bucketize(distance, steps, right=True) - 1]).all()
+
+
+def test_the_self_check_agrees_between_the_loops(loops, monkeypatch):
+    found = small_step(loops.device)
+    monkeypatch.undo()
+    for name, expected in small_step(torch.device("cpu")).items():
+        loops.assert_close(found[name], expected)
+
+
+def launch_all():
+    from viewsmith.kernels.gpu import ngp as gpu_loops
+
+    ngp.loops_for = lambda _: gpu_loops
+    small_step(torch.device("cpu"))
+
+
+@pytest.mark.parametrize("capability", [86, 90])
+def test_triton_kernels_compile_to_tensor_core_code(capability):
+    pytest.importorskip("triton")
+    ptx = {kernel["name"]: kernel["ptx"] for kernel in compile_launches(__file__, "launch_all", capability)}
+    assert set(ptx) == {"trace", "choose_samples", "networks_and_table", "densities", "adam_step"}
+    assert all("mma" in ptx[name] for name in ("trace", "networks_and_table", "densities"))
+    if capability == 90:
+        assert "add.v4.f32" in ptx["networks_and_table"]
