@@ -1,5 +1,128 @@
 """Commands that train and use a field."""
 
+import json
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from viewsmith.cli.reporting import reporter
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Result
+from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
+from viewsmith.exchange.stopping import STOPPED_EXIT_CODE
+
 app = typer.Typer()
+
+Run = Annotated[Path, typer.Argument(help="A folder that `train` wrote.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def train(
+    dataset: Annotated[Path, typer.Argument(help="A dataset's folder or file.")],
+    out: Annotated[Path, typer.Option(help="The run's folder.")],
+    method: Annotated[str | None, typer.Option(help=f"{', '.join(METHODS)}; {DEFAULT_METHOD} by default.")] = None,
+    seconds: Annotated[float | None, typer.Option(help=f"How long to train; {DEFAULT_SECONDS:g} by default.")] = None,
+    steps: Annotated[int | None, typer.Option(help="How many steps to take, in place of --seconds.")] = None,
+    downscale: Annotated[float | None, typer.Option(help="Divide the images' sides by this.")] = None,
+    option: Annotated[list[str] | None, typer.Option(help="NAME=VALUE, one of the method's own settings.")] = None,
+    device: Device = "auto",
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="With --steps, fixes the result on a CPU.")] = 0,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish a stopped run, or improve a finished one.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in --out.")] = False,
+    preview: Annotated[Path | None, typer.Option(help="Keep a small held-out view up to date in this folder.")] = None,
+) -> None:
+    """Train a field. The schedule stretches to fill the budget, and Ctrl-C saves."""
+    from viewsmith import training
+
+    options = dict(text.partition("=")[::2] for text in option or ())
+    request = training.Request(
+        dataset, out, method, seconds, steps, downscale, options, device, seed, resume, overwrite, preview
+    )
+    record = training.train(request, reporter)
+    reporter(Result({"run": str(out), "steps": record.steps, "seconds": record.seconds, "finished": record.finished}))
+    print(
+        f"{'Trained' if record.finished else 'Stopped after'} {record.steps:,} steps in {record.seconds:.1f} s: {out}"
+    )
+    if not record.finished:
+        raise typer.Exit(STOPPED_EXIT_CODE)
+
+
+@app.command()
+def render(
+    run: Run,
+    cameras: Annotated[Path, typer.Option(help="A transforms JSON. Its images are not needed.")],
+    out: Annotated[Path, typer.Option(help="The folder for 0001.png, 0002.png, ...")],
+    depth: Annotated[bool, typer.Option("--depth", help="Also write z-depth, as depth/0001.tif, ...")] = False,
+    box: Annotated[Path | None, typer.Option(help="A JSON file with a box, outside which nothing is drawn.")] = None,
+    shard: Annotated[str, typer.Option(help="I/N: render share I of N.")] = "1/1",
+    device: Device = "auto",
+) -> None:
+    """Render one RGBA frame for each camera in a file."""
+    from viewsmith.datasets import read_cameras
+    from viewsmith.devices import choose_device
+    from viewsmith.exchange.box import read_box
+    from viewsmith.exchange.capture import Shard
+    from viewsmith.exchange.run_record import read_record
+    from viewsmith.rendering import Sequence, render_sequence
+    from viewsmith.runs import load_run
+
+    record = read_record(run)
+    shot, model_id = read_cameras(cameras, record.size), record.model_id
+    model = load_run(run, choose_device(device, record.method, reporter))
+    if box is not None:
+        limits = read_box(box)
+        model, model_id = model.cropped(limits), f"{model_id} {limits.world_from_box.tolist()}"
+    outcome = render_sequence(model, Sequence(out, shot, model_id, depth, Shard.parse(shard)), reporter)
+    reporter(Result(outcome))
+    print(f"Rendered {outcome['rendered']} of {outcome['frames']} frames: {out}")
+
+
+@app.command("eval")
+def evaluate(
+    run: Run,
+    as_json: AsJson = False,
+    report: Annotated[Path | None, typer.Option(help="Also write an HTML page with the pictures.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Score a run on its dataset's held-out views, over white."""
+    from viewsmith.devices import choose_device
+    from viewsmith.evaluation import METRICS, Examination
+    from viewsmith.exchange.report import check_report_path
+    from viewsmith.exchange.run_record import read_record
+    from viewsmith.runs import load_run
+
+    record = read_record(run)
+    if report is not None:
+        check_report_path(report)
+    examination = Examination.of(run, load_run(run, choose_device(device, record.method, reporter)))
+    scores = examination.score(METRICS, reporter)
+    if report is not None:
+        facts = {"Method": METHODS[record.method], "Training": f"{record.steps:,} steps in {record.seconds:.0f} s"}
+        examination.write_report(report, run.resolve().name, scores, facts)
+    reporter(Result(scores))
+    print(json.dumps(scores) if as_json else _table(scores))
+
+
+def _table(scores: dict) -> str:
+    metrics = [name for name in scores if name != "views"]
+    rows = [*scores["views"], scores | {"name": "Mean"}]
+    width = max(len(row["name"]) for row in rows)
+    lines = ["View".ljust(width) + "".join(f"{name.upper():>9}" for name in metrics)]
+    for row in rows:
+        lines.append(row["name"].ljust(width) + "".join(f"{row[n]:9.{2 if n == 'psnr' else 4}f}" for n in metrics))
+    return "\n".join(lines)
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Show versions and the device, and check the kernels."""
+    from viewsmith.diagnosis import diagnose
+
+    findings, faults = diagnose(reporter)
+    reporter(Result(findings))
+    print(json.dumps(findings) if as_json else "\n".join(f"{name}: {text}" for name, text in findings.items()))
+    if faults:
+        raise ViewsmithError(faults[0].message, faults[0].remedy)

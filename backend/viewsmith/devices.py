@@ -1,0 +1,75 @@
+"""Choosing where to compute, and proving that the kernels work there."""
+
+import os
+import shutil
+import sys
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Note, Report
+from viewsmith.methods import load_method
+
+CPU = torch.device("cpu")
+_PLAIN_TORCH_METHODS = {"nerf"}  # The others need Numba or Triton, so Apple's GPUs cannot run them.
+
+
+def choose_device(name: str, method: str, report: Report) -> torch.device:
+    """`name` is "auto" or a torch device. A GPU on which the kernels fail is replaced, aloud, by the CPU."""
+    device = _best_device(method) if name == "auto" else _named_device(name, method)
+    if device != CPU and (fault := kernel_fault(method, device)):
+        report(Note(f"{describe(device)} cannot be used, so the CPU will be. {fault}", "warning"))
+        device = CPU
+    report(Note(f"Device: {describe(device)}", "device"))
+    return device
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU, {torch.get_num_threads()} threads" if device == CPU else "Apple GPU"
+
+
+def kernel_fault(method: str, device: torch.device) -> ViewsmithError | None:
+    """Why a method's kernels cannot be trusted on a device, if they cannot."""
+    try:
+        if device.type == "cuda":
+            torch.cuda.set_device(device.index or 0)  # Triton launches on the current device.
+        load_method(method).check_kernels(device)
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+        return ViewsmithError(f"The {method} kernels failed their check: {cause.rstrip('.')}.", _remedy(device))
+    return None
+
+
+def _remedy(device: torch.device) -> str:
+    if device.type != "cuda":
+        return "Reinstall Viewsmith's backend."
+    if find_spec("triton") is None:
+        return f"Install {'triton-windows' if sys.platform == 'win32' else 'triton'} in the version that suits torch."
+    if sys.platform == "linux" and not any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang"))):
+        return "Triton needs a C compiler: install gcc."
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return "Triton needs Python's headers: install them (python3-dev on Debian and Ubuntu)."
+    return "Update the GPU's driver, and install the torch and Triton builds that suit this GPU."
+
+
+def _best_device(method: str) -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps") if method in _PLAIN_TORCH_METHODS and torch.backends.mps.is_available() else CPU
+
+
+def _named_device(name: str, method: str) -> torch.device:
+    names = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if (best := _best_device(method).type) != "cpu":
+        names.append(best)
+    if name not in names:
+        raise ViewsmithError(
+            f"This machine has no device called {name!r} that {method} can use.",
+            f"Use one of: auto, {', '.join(names)}.",
+        )
+    return torch.device(name)

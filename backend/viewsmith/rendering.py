@@ -1,0 +1,118 @@
+"""Rendering a sequence into a folder.
+
+Each frame carries a stamp of the model and camera that made it. So an interrupted sequence resumes, shards need no
+coordination, and a frame of another model or path is never kept.
+"""
+
+import hashlib
+import os
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image, PngImagePlugin
+
+from viewsmith.exchange.atomic import replacing
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.capture import Shard
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Report, progress_of
+from viewsmith.exchange.folders import claim_folder
+from viewsmith.pictures import straight_rgba
+from viewsmith.runs import Model
+
+_STAMP = "Viewsmith"
+_SECONDS = "Viewsmith seconds"
+_EMPTY_DEPTH = 1e10  # As in Blender's own depth pass.
+
+
+@dataclass(frozen=True)
+class Sequence:
+    folder: Path
+    cameras: list[Camera]
+    model_id: str  # Differs whenever the model's pictures would.
+    with_depth: bool = False
+    shard: Shard = field(default_factory=Shard)
+
+    def colour_file(self, index: int) -> Path:
+        return self.folder / f"{index + 1:04}.png"
+
+    def depth_file(self, index: int) -> Path:
+        return self.folder / "depth" / f"{index + 1:04}.tif"
+
+    def stamp(self, index: int) -> str:
+        camera = self.cameras[index]
+        text = f"{self.model_id} {camera.width} {camera.height}"
+        return hashlib.sha256(text.encode() + camera.pixel_from_world.tobytes()).hexdigest()[:32]
+
+
+def render_sequence(model: Model, sequence: Sequence, report: Report) -> dict[str, float]:
+    claim_folder(sequence.folder, "sequence")
+    if sequence.with_depth:
+        sequence.depth_file(0).parent.mkdir(exist_ok=True)
+    seconds = _keep_current_frames(sequence)
+    wanted = [index for index in range(len(sequence.cameras)) if sequence.shard.owns(index) and index not in seconds]
+    writers = min(8, os.cpu_count() or 1)
+    writes: deque[Future[None]] = deque()
+    started = time.monotonic()
+    with ThreadPoolExecutor(writers) as pool:
+        for done, index in enumerate(wanted, 1):
+            frame_started = time.monotonic()
+            frame = model.render(sequence.cameras[index])
+            rgba, depth = straight_rgba(frame), None
+            if sequence.with_depth:
+                depth = torch.where(frame.rgba[..., 3] > 0.5 / 255, frame.depth, _EMPTY_DEPTH).cpu().numpy()
+            seconds[index] = time.monotonic() - frame_started
+            writes.append(pool.submit(_write_frame, sequence, index, rgba, depth, seconds[index]))
+            if len(writes) > writers:
+                writes.popleft().result()
+            report(progress_of("Rendering", done, len(wanted), (time.monotonic() - started) / done))
+        for write in writes:
+            write.result()
+    mean_seconds = sum(seconds.values()) / max(1, len(seconds))
+    return {"frames": len(sequence.cameras), "rendered": len(wanted), "seconds_per_frame": mean_seconds}
+
+
+def _keep_current_frames(sequence: Sequence) -> dict[int, float]:
+    """Delete this shard's outdated frames, and return how long each of its others took."""
+    current, outdated = {}, []
+    for file in sequence.folder.glob("*.png"):
+        index = int(file.stem) - 1 if file.stem.isdecimal() else -1
+        if index < 0 or file != sequence.colour_file(index) or not sequence.shard.owns(index):
+            continue
+        with Image.open(file) as image:
+            if _STAMP not in image.info:
+                raise ViewsmithError(
+                    f"{file} was made or edited by another program, so it will not be replaced.",
+                    "Move it away, or choose another folder.",
+                )
+            whole = not sequence.with_depth or sequence.depth_file(index).exists()
+            if index < len(sequence.cameras) and image.info[_STAMP] == sequence.stamp(index) and whole:
+                current[index] = float(image.info[_SECONDS])
+            else:
+                outdated.append(index)
+    for index in outdated:
+        sequence.depth_file(index).unlink(missing_ok=True)
+        sequence.colour_file(index).unlink(missing_ok=True)
+    return current
+
+
+def _write_frame(
+    sequence: Sequence, index: int, rgba: NDArray[np.uint8], depth: NDArray[np.float32] | None, seconds: float
+) -> None:
+    """The colour comes last, because its stamp vouches for the depth too."""
+    if depth is None:
+        sequence.depth_file(index).unlink(missing_ok=True)
+    else:
+        with replacing(sequence.depth_file(index)) as partial:
+            Image.fromarray(depth).save(partial, "TIFF", compression="tiff_adobe_deflate")
+    texts = PngImagePlugin.PngInfo()
+    texts.add_text(_STAMP, sequence.stamp(index))
+    texts.add_text(_SECONDS, f"{seconds:.4f}")
+    with replacing(sequence.colour_file(index)) as partial:
+        Image.fromarray(rgba).save(partial, "PNG", pnginfo=texts, compress_level=1)

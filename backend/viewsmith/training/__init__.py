@@ -1,0 +1,6 @@
+"""Training a run, from its dataset to its checkpoint."""
+
+from viewsmith.training.loop import train
+from viewsmith.training.plan import Request
+
+__all__ = ["Request", "train"]

@@ -1,0 +1,128 @@
+"""What a training job was asked for, and what that means for a new, stopped or finished run."""
+
+import math
+import os
+import zlib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from viewsmith.datasets.model import Dataset, Photo
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
+from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS
+from viewsmith.methods import load_method
+from viewsmith.methods.contract import Budget
+from viewsmith.methods.space import find_space
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is None takes the default, or on resuming the run's own value."""
+
+    dataset: Path
+    run: Path
+    method: str | None = None
+    seconds: float | None = None
+    steps: int | None = None
+    downscale: float | None = None
+    options: dict[str, str] = field(default_factory=dict)
+    device: str = "auto"
+    seed: int = 0
+    resume: bool = False
+    overwrite: bool = False
+    preview: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.seconds is not None and self.steps is not None:
+            raise ViewsmithError("Both --seconds and --steps were given.", "Choose one.")
+        if self.resume and self.overwrite:
+            raise ViewsmithError("Both --resume and --overwrite were given.", "Choose one.")
+        for flag, value in (("seconds", self.seconds), ("steps", self.steps), ("downscale", self.downscale)):
+            if value is not None and not 0 < value < math.inf:
+                raise ViewsmithError(f"--{flag} is {value}.", "Give a positive number.")
+        if self.downscale is not None and self.downscale < 1:
+            raise ViewsmithError(
+                f"--downscale {self.downscale} would enlarge the images.", "For half the size, give 2."
+            )
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    downscale: float
+    options: dict[str, str]
+    budget: Budget
+    earlier: RunRecord | None
+
+
+def plan_for(request: Request) -> Plan:
+    asked = Budget(request.seconds, request.steps) if request.seconds or request.steps else None
+    if not (request.run / CHECKPOINT_FILE).exists() or request.overwrite:
+        method = request.method or DEFAULT_METHOD
+        known = load_method(method).OPTIONS
+        if unknown := request.options.keys() - known.keys():
+            remedy = f"Its options are: {', '.join(known)}." if known else "It takes none."
+            raise ViewsmithError(f"The method {method} has no option {min(unknown)!r}.", remedy)
+        return Plan(method, request.downscale or 1, request.options, asked or Budget(DEFAULT_SECONDS), None)
+    if not request.resume:
+        raise ViewsmithError(
+            f"{request.run} already holds a trained field.",
+            "Add --resume to train it further or --overwrite to replace it, or choose another folder.",
+        )
+    record = read_record(request.run)
+    for name in ("method", "downscale", "options"):
+        if getattr(request, name) and getattr(request, name) != getattr(record, name):
+            raise ViewsmithError(
+                f"{request.run} was trained with {name} {getattr(record, name)}, which cannot change.",
+                "Leave that out when resuming, or train a new run.",
+            )
+    budget = Budget(record.budget_seconds, record.budget_steps)
+    if record.finished:
+        budget = Budget(budget.seconds and budget.seconds / 2, budget.steps and -(-budget.steps // 2))
+        record = replace(record, progress=0.0)
+    return Plan(record.method, record.downscale, record.options, asked or budget, record)
+
+
+def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo]) -> RunRecord:
+    """The run as it stands before the first step."""
+    current: dict = {
+        "dataset": str(dataset.path.resolve()),
+        "dataset_from_run": _relative(dataset.path.resolve(), run.resolve()),
+        "dataset_digest": _digest(photos),
+        "budget_seconds": plan.budget.seconds,
+        "budget_steps": plan.budget.steps,
+    }
+    if plan.earlier is not None:
+        if plan.earlier.dataset_digest != current["dataset_digest"]:
+            raise ViewsmithError(
+                f"The training views in {dataset.path} are not those that {run} was trained on.",
+                "Name the original dataset, or train a new run.",
+            )
+        return replace(plan.earlier, **current)
+    space, bounded = find_space(photos, dataset.points)
+    return RunRecord(
+        method=plan.method,
+        options=plan.options,
+        model_id="",
+        downscale=plan.downscale,
+        size=(photos[0].camera.width, photos[0].camera.height),
+        view_transform=dataset.view_transform,
+        centre=space.centre,
+        radius=space.radius,
+        bounded=bounded,
+        **current,
+    )
+
+
+def _relative(path: Path, start: Path) -> str:
+    """Between Windows drives there is no relative path."""
+    return Path(os.path.relpath(path, start) if path.drive == start.drive else path).as_posix()
+
+
+def _digest(photos: list[Photo]) -> str:
+    """Of every camera and a few rows of every image."""
+    digest = 0
+    for photo in photos:
+        digest = zlib.crc32(photo.camera.pixel_from_world.astype("float32").tobytes(), digest)
+        digest = zlib.crc32(photo.rgba[:: max(1, len(photo.rgba) // 32)].tobytes(), digest)
+    return f"{digest:08x}"

@@ -1,0 +1,39 @@
+"""One held-out view, small, for the panel to show while it sharpens. It never steers training."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from viewsmith import scores
+from viewsmith.datasets.images import load_photo
+from viewsmith.datasets.model import View
+from viewsmith.exchange.atomic import replacing
+from viewsmith.pictures import over_white, straight_rgba
+from viewsmith.runs import Model
+
+_LONGEST_SIDE = 192
+_MIN_INTERVAL_SECONDS = 2.0
+_MAX_SHARE_OF_TIME = 0.03
+
+
+class Preview:
+    def __init__(self, folder: Path, view: View) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._file = folder / "preview.npz"
+        self._photo = load_photo(view, max(1, max(view.camera.width, view.camera.height) / _LONGEST_SIDE))
+        self._history: list[tuple[float, float]] = []
+        self._due = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def write(self, model: Model, seconds_trained: float) -> None:
+        started = time.monotonic()
+        truth, field = self._photo.rgba, straight_rgba(model.render(self._photo.camera))
+        self._history.append((seconds_trained, scores.psnr(over_white(truth), over_white(field), self._photo.valid)))
+        seconds, psnr = np.array(self._history).T
+        with replacing(self._file) as partial, partial.open("wb") as file:
+            np.savez(file, truth=truth, field=field, seconds=seconds, psnr=psnr)
+        self._due = started + max(_MIN_INTERVAL_SECONDS, (time.monotonic() - started) / _MAX_SHARE_OF_TIME)
