@@ -39,7 +39,7 @@ def open_model(folder: Path, suffix: str) -> Any:
             image.name = unquote(image.name) if suffix == ".txt" else image.name  # Also proves it is UTF-8.
     except (ValueError, LookupError, RuntimeError) as error:
         raise ViewsmithError(
-            f"The COLMAP model in {folder} is damaged, or its files do not belong together ({str(error).strip():.200}).",
+            f"The COLMAP model in {folder} is damaged, or its files are mismatched ({str(error).strip():.200}).",
             EXPORT_AGAIN,
         ) from error
     check_limit(folder, model.num_images(), MAX_VIEWS, "images")

@@ -14,6 +14,7 @@ from viewsmith.datasets.decoding import exif_orientation, is_plain_picture
 from viewsmith.datasets.export_formats import FORMATS, Format
 from viewsmith.datasets.images import for_each_view, load_depth, load_photo
 from viewsmith.datasets.model import Dataset, DepthMap, Mask, View
+from viewsmith.datasets.orientation import find_up
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report, ignore
@@ -46,7 +47,7 @@ def export_dataset(dataset: Dataset, to: str, folder: Path, report: Report = ign
     (folder / POINTS_FILE).unlink(missing_ok=True)
     if dataset.points and to != "colmap":
         write_points(folder / POINTS_FILE, dataset.points.positions, dataset.points.colours)
-    target.write(replace(dataset, views=written), folder)
+    target.write(replace(dataset, views=written, up=tuple(find_up(dataset).tolist())), folder)
     return len(written)
 
 

@@ -12,9 +12,8 @@ from viewsmith.datasets.colmap import OPENCV_FROM_BLENDER, TEST_LIST
 from viewsmith.datasets.colmap_files import import_pycolmap
 from viewsmith.datasets.lenses import colmap_camera
 from viewsmith.datasets.model import Dataset, Lens, View
-from viewsmith.datasets.orientation import find_up
 from viewsmith.exchange.atomic import write_json
-from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, encode, split_file, write_transforms
+from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, encode, split_file
 
 _NGP_CAMERA_DISTANCE = 1.3  # From the middle of Instant-NGP's unit cube, as its own COLMAP script leaves them.
 _NGP_BOX_SIDE = 16
@@ -35,8 +34,9 @@ def _relative(path: Path, folder: Path) -> str:
     return path.relative_to(folder).as_posix()
 
 
-def _transforms(dataset: Dataset, frames: list[Frame]) -> Transforms:
-    return Transforms(frames, POINTS_FILE if dataset.points else None, dataset.view_transform)
+def _content(dataset: Dataset, frames: list[Frame], *, bare_png: bool) -> dict[str, Any]:
+    transforms = Transforms(frames, POINTS_FILE if dataset.points else None, dataset.view_transform)
+    return {"up": dataset.up} | encode(transforms, bare_png=bare_png)
 
 
 def _views_by_split(dataset: Dataset) -> dict[str, list[View]]:
@@ -47,12 +47,12 @@ def _views_by_split(dataset: Dataset) -> dict[str, list[View]]:
 
 def _write_nerf(dataset: Dataset, folder: Path) -> None:
     for split, views in reversed(_views_by_split(dataset).items()):
-        frames = [Frame(view.camera, view.name, view.depth and _relative(view.depth.path, folder)) for view in views]
-        write_transforms(split_file(folder, split), _transforms(dataset, frames))
+        frames = [Frame(v.camera, v.name, _relative(v.depth.path, folder) if v.depth else None) for v in views]
+        write_json(split_file(folder, split), _content(dataset, frames, bare_png=True))
 
 
 def _single_json(dataset: Dataset) -> dict[str, Any]:
-    content = encode(_transforms(dataset, [Frame(view.camera, view.name) for view in dataset.views]), bare_png=False)
+    content = _content(dataset, [Frame(view.camera, view.name) for view in dataset.views], bare_png=False)
     lenses = [_lens_keys(view.lens) for view in dataset.views]
     if all(keys == lenses[0] for keys in lenses):
         content |= lenses[0]
@@ -119,7 +119,7 @@ def _ngp_placement(dataset: Dataset) -> dict[str, Any]:
     focus = middle + np.linalg.solve(across_rays.mean(axis=0) + 1e-3 * np.eye(3), pull)
     scale = _NGP_CAMERA_DISTANCE / (np.linalg.norm(positions - focus, axis=1).mean() or 1)
     offset = 0.5 - scale * focus
-    return {"aabb_scale": _NGP_BOX_SIDE, "scale": scale, "offset": offset.tolist(), "up": find_up(dataset).tolist()}
+    return {"aabb_scale": _NGP_BOX_SIDE, "scale": scale, "offset": offset.tolist()}
 
 
 def _colmap_holds(lenses: list[Lens | None]) -> bool:

@@ -34,7 +34,7 @@ def load_photo(view: View, downscale: float = 1) -> Photo:
     size = (camera.width, camera.height)
     picture = _read_view(view)
     if warp := _undistortion(view, downscale):
-        picture = warp(_resize(picture, warp.size), Image.Resampling.BILINEAR)
+        picture = warp.picture(_resize(picture, warp.size))
     picture = _resize(picture, size)
     rgba = np.array(picture if picture.mode == "RGBA" else picture.convert("RGBA"))
     return Photo(camera, rgba, _load_valid(view, warp, size), load_depth(view, downscale))
@@ -148,11 +148,12 @@ def _undistortion(view: View, downscale: float) -> Undistortion | None:
 
 
 def _resize(image: Image.Image, size: _Size) -> Image.Image:
-    """Pillow premultiplies RGBA for this. Its box filter is exact at whole ratios only."""
+    """The mean of each block of pixels if the ratio is whole. Pillow premultiplies RGBA for either filter."""
     if image.size == size:
         return image
-    whole = image.width % size[0] == image.height % size[1] == 0
-    return image.resize(size, Image.Resampling.BOX if whole else Image.Resampling.BICUBIC)
+    if image.width % size[0] == image.height % size[1] == 0:
+        return image.reduce((image.width // size[0], image.height // size[1]))
+    return image.resize(size, Image.Resampling.BICUBIC)
 
 
 def _read_pass(view: View, path: Path) -> NDArray[np.float32]:

@@ -49,6 +49,13 @@ class Undistortion:
     def __call__(self, image: Image.Image, resample: Image.Resampling) -> Image.Image:
         return image.transform(image.size, Image.Transform.MESH, self.mesh, resample)
 
+    def picture(self, image: Image.Image) -> Image.Image:
+        """Goes through floats, because Pillow's 8-bit warp rounds down and would darken the picture."""
+        premultiplied = image.convert("RGBa") if image.mode == "RGBA" else image
+        bands = [self(band.convert("F"), Image.Resampling.BILINEAR) for band in premultiplied.split()]
+        rounded = [band.point(lambda level: level + 0.5).convert("L") for band in bands]
+        return Image.merge(premultiplied.mode, rounded).convert(image.mode)
+
 
 def undistortion(camera: Camera, lens: Lens) -> Undistortion:
     return _undistortion((camera.width, camera.height), (camera.fx, camera.fy), (camera.cx, camera.cy), lens)

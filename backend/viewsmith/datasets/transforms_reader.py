@@ -4,7 +4,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from viewsmith.datasets.checks import fit_to_image
+import numpy as np
+
+from viewsmith.datasets.checks import fit_to_image, in_range
 from viewsmith.datasets.decoding import image_size
 from viewsmith.datasets.finding import Finder, clean_name, listed
 from viewsmith.datasets.model import Dataset, DepthMap, Mask, Points, View
@@ -46,8 +48,17 @@ def read_transforms_dataset(paths: dict[str, Path]) -> Dataset:
         points=points,
         view_transform=main.keys.text("view_transform") or None,
         warnings=(*dict.fromkeys(reader.warnings), *reader.missing_files_warning()),
-        up=(0, 0, 1) if main.dialect in ("nerf", "blendernerf") else None,
+        up=_stated_up(main.keys),
     )
+
+
+def _stated_up(keys: FrameKeys) -> tuple[float, float, float] | None:
+    if "up" not in keys.values:
+        return (0, 0, 1) if keys.dialect in ("nerf", "blendernerf") else None
+    up = keys.numbers("up", [(3,)], "three numbers")
+    if not in_range(up) or np.linalg.norm(up) < 1e-9:
+        raise keys.malformed("up", "a direction")
+    return tuple((up / np.linalg.norm(up)).tolist())
 
 
 def _find_image(finder: Finder, file: Path, frame: FrameKeys) -> Path | None:

@@ -1,0 +1,63 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+from PIL import Image
+from sample_datasets import (
+    INTRINSICS,
+    assert_same_cameras,
+    colmap_dataset,
+    noise,
+    orbit,
+    save_image,
+    transforms_dataset,
+    true_cameras,
+)
+
+from viewsmith.datasets import load_dataset
+from viewsmith.datasets.images import load_photo
+from viewsmith.exchange.events import EventReader
+from viewsmith.exchange.transforms import read_transforms
+
+
+def viewsmith(*arguments, without=("torch", "numba")):
+    """The real command, in a process where some packages cannot be imported."""
+    code = f"import sys; sys.modules.update(dict.fromkeys({without})); from viewsmith.cli import main; main()"
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+
+
+def test_inspect_prints_the_documented_json(tmp_path):
+    (colmap_dataset(tmp_path) / "images/c.png").unlink()
+    described = json.loads(viewsmith("inspect", tmp_path, "--json").stdout)
+    assert (described["format"], described["points"], len(described["warnings"])) == ("colmap", 1, 1)
+    first, _, last = described["views"]
+    assert (first["name"], first["split"], first["image"]) == ("a.png", "test", str(tmp_path / "images/a.png"))
+    assert [last[key] for key in ("image", "width", "height", "fx", "fy", "cx", "cy")] == [None, *INTRINSICS.values()]
+    np.testing.assert_allclose(last["world_from_camera"], orbit(3)[2], atol=1e-9)
+
+
+def test_only_colmap_needs_pycolmap_and_says_so(tmp_path):
+    bare = ("torch", "pycolmap", "OpenEXR")
+    source = transforms_dataset(tmp_path / "source", k1=0.1)
+    done = viewsmith("convert", source, "--to", "ngp", "--undistort", "--out", tmp_path / "out", without=bare)
+    assert done.returncode == 0, done.stderr
+    assert "3 (2 train, 1 test)" in viewsmith("inspect", tmp_path / "out", without=bare).stdout
+    done = viewsmith("inspect", colmap_dataset(tmp_path / "colmap"), without=bare)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "pip install pycolmap" in done.stderr
+
+
+def test_staging_gives_blender_pinhole_cameras_with_matching_photographs(tmp_path):
+    source = colmap_dataset(tmp_path / "source", camera="OPENCV 48 32 60 62 22.5 17.25 -0.3 0 0 0")
+    save_image(source / "images/a.png", noise(channels=4))
+    (source / "images/c.png").unlink()
+    viewsmith("--events", tmp_path / "events", "stage", source, "--out", tmp_path / "out", "--longest-side", "24")
+    staged = read_transforms(tmp_path / "out/cameras.json")
+    assert_same_cameras(staged.frames, true_cameras(3))
+    assert [frame.image for frame in staged.frames] == ["photos/0001.png", "photos/0002.jpg", None]
+    undistorted = load_photo(load_dataset(source).views[0], 2).rgba
+    np.testing.assert_array_equal(Image.open(tmp_path / "out/photos/0001.png"), undistorted)
+    facts = EventReader(tmp_path / "events").read()[-1].values
+    assert (facts["names"], facts["upright_from_world"]) == (["a.png", "b.png", "c.png"], np.eye(4).tolist())
+    assert (tmp_path / "out" / staged.points).is_file()
