@@ -110,9 +110,8 @@ def loss(rendered, target, settings, log_gains):
     over = colour * log_gains.exp() + (1 - opacity[..., None]) * settings.backdrop
     error = over - true_colour - (1 - true_opacity[..., None]) * settings.backdrop
     each = (error**2 + settings.l1 * magnitude(error)).sum(2)
-    each = each + settings.alpha_weight * (
-        (opacity - true_opacity) ** 2 + settings.l1 * magnitude(opacity - true_opacity)
-    )
+    excess = opacity - true_opacity
+    each = each + settings.alpha_weight * (excess**2 + settings.l1 * magnitude(excess.relu()))
     if target.depth is not None:
         relative = depth / pooled(target.depth).clamp(min=1e-6) - opacity
         each = each + settings.depth_weight * magnitude(relative) * (pooled(target.depth > 0) == 1)

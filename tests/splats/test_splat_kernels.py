@@ -5,10 +5,12 @@ import pytest
 import splat_oracle as oracle
 import torch
 from splat_oracle import off_centre_camera, random_splats
+from triton_targets import compile_launches
 
 from viewsmith.kernels.cpu.splat_rasteriser import CpuRasteriser
 from viewsmith.kernels.formulas import splat_layout as layout
 from viewsmith.kernels.splats import Loss, Rates, Sight, Target
+from viewsmith.methods.splats import check
 from viewsmith.methods.splats.cloud import to_blocks, to_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Triton's interpreter computes masked lanes too.
@@ -182,3 +184,20 @@ def test_take_gathers_splats_across_blocks(device):
     table, indices = random_splats(48), torch.randint(0, 48, (32,), generator=torch.Generator().manual_seed(0))
     taken = device.rasteriser.take(to_blocks(table).to(device.device), indices.to(device.device))
     assert torch.equal(to_table(taken).cpu(), table[indices])
+
+
+def launch_all():
+    from viewsmith.kernels.gpu.splat_rasteriser import GpuRasteriser
+
+    # Nothing runs, so the tile counts would be whatever the memory held.
+    torch.Tensor.new_empty = lambda tensor, *size, **options: tensor.new_ones(size, **options)
+    check.rasteriser = lambda _: GpuRasteriser()
+    check.small_step(torch.device("cpu"))
+
+
+@pytest.mark.parametrize("capability", [86, 90])
+def test_triton_kernels_compile_in_single_precision(capability):
+    pytest.importorskip("triton")
+    ptx = {kernel["name"]: kernel["ptx"] for kernel in compile_launches(__file__, "launch_all", capability)}
+    assert set(ptx) == {"project", "list_pairs", "render", "learn", "update"}
+    assert not any(".f64" in text for text in ptx.values())

@@ -2,6 +2,7 @@
 
 METHODS = {
     "ngp": "Hash-grid NeRF",
+    "splats": "Gaussian splats",
 }
 DEFAULT_METHOD = "ngp"
 DEFAULT_SECONDS = 60.0

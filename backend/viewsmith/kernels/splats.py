@@ -1,5 +1,6 @@
 """Rendering and training splats from torch, on any device. `formulas.splat_layout` describes the arrays."""
 
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import torch
@@ -28,12 +29,18 @@ class Sight(NamedTuple):
 
 
 class Target(NamedTuple):
-    """A photo on the device. The camera may see it `shrink` times smaller, rounded down."""
+    """A photo on the device. The camera that sees it is `shrunken` by `shrink`."""
 
     rgba: Tensor  # [height, width, 4], uint8, straight alpha
     valid: Tensor | None = None  # [height, width], bool
     depth: Tensor | None = None  # [height, width], float32, 0 where unknown
     shrink: int = 1
+
+
+def shrunken(camera: Camera, shrink: int) -> Camera:
+    """The camera whose pixels are squares of `shrink` of this one's."""
+    width, height = camera.width // shrink, camera.height // shrink
+    return replace(camera, width=width * shrink, height=height * shrink).resized(width, height)
 
 
 class Loss(NamedTuple):

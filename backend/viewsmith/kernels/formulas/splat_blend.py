@@ -91,7 +91,9 @@ def loss(light: Values, transmittance: Value, target: Values, depth: Value, vali
     nearness = 1.0 / ops.maximum(depth, 1e-6)
     too_far = vectors.clamp((light[3] * nearness - cover) * SHARPNESS, -1.0, 1.0)
     by_depth = ops.where(depth > 0.0, too_far * counts * depth_weight, 0.0)
-    behind = (slopes[0] + slopes[1] + slopes[2]) * backdrop - slope(excess, l1) * counts * alpha_weight + by_depth
+    # L1 clears haze. Pushing as hard the other way would keep alive the splats that stand in front of hollows.
+    by_cover = slope(excess, ops.where(excess > 0.0, l1, 0.0)) * counts * alpha_weight
+    behind = (slopes[0] + slopes[1] + slopes[2]) * backdrop - by_cover + by_depth
     by_red, by_green, by_blue = vectors.times(slopes, gains)
     gain = vectors.times(slopes, exposed)
     squared = ops.where(valid, vectors.dot(errors, errors), 0.0)

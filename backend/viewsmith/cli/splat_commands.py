@@ -1,0 +1,48 @@
+"""Commands for splats alone."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from viewsmith.cli.reporting import reporter
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Result
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="A folder that `train --method splats` wrote.")],
+    out: Annotated[Path, typer.Option(help="A .ply or .spz file.")],
+    box: Annotated[Path | None, typer.Option(help="A JSON file with a box, outside which splats are left out.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a file that Viewsmith did not write.")
+    ] = False,
+) -> None:
+    """Write a run's splats for other programs, in the frame and units of its dataset."""
+    from viewsmith.devices import CPU
+    from viewsmith.exchange.box import read_box
+    from viewsmith.methods.splats.field import SplatField
+    from viewsmith.methods.splats.files import FORMATS, world_splats
+    from viewsmith.runs import load_run
+
+    if (file_format := FORMATS.get(out.suffix.lower())) is None:
+        raise ViewsmithError(f"{out.name} names no splat format.", f"End the name with {' or '.join(FORMATS)}.")
+    if out.exists() and not overwrite and not file_format.is_ours(out):
+        raise ViewsmithError(
+            f"{out} exists, and Viewsmith did not export it.", "Choose another name, or add --overwrite."
+        )
+    model = load_run(run, CPU)
+    if not isinstance(model.field, SplatField):
+        raise ViewsmithError(f"{run} holds no splats.", "Train with --method splats.")
+    splats = world_splats(model.field, model.space)
+    if box is not None:
+        splats = splats[read_box(box).contains(splats.positions)]
+    if not len(splats):
+        raise ViewsmithError("There are no splats to export.", "Move the box." if box else "Train for longer.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    file_format.write(out, splats)
+    reporter(Result({"file": str(out), "splats": len(splats)}))
+    print(f"Exported {len(splats):,} splats: {out}")

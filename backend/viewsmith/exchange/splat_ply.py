@@ -1,0 +1,117 @@
+"""The PLY file of 3D Gaussian Splatting, as the reference trainer and its successors write it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.ply import Vertices, read_vertices, write_vertices
+
+PLY_COMMENT = "Exported by Viewsmith"
+BASE_FUNCTION = 0.28209479177387814  # The harmonic of degree 0
+
+_POSITION = ["x", "y", "z"]
+_NORMAL = ["nx", "ny", "nz"]
+_BASE = ["f_dc_0", "f_dc_1", "f_dc_2"]
+_RGB = ["red", "green", "blue"]
+_SCALE = ["scale_0", "scale_1", "scale_2"]
+_ROTATION = ["rot_0", "rot_1", "rot_2", "rot_3"]
+_FLATNESS = 10.0  # The discs of 2D Gaussian Splatting get a third log scale this far below their others.
+
+
+@dataclass(frozen=True, eq=False)
+class Splats:
+    positions: NDArray[np.float64]  # [splats, 3]
+    log_scales: NDArray[np.float32]  # [splats, 3]
+    quaternions: NDArray[np.float32]  # [splats, 4], wxyz, of any length
+    opacity_logits: NDArray[np.float32]  # [splats]
+    harmonics: NDArray[np.float32]  # [splats, 1, 4, 9 or 16, 3]; they sum to the display colour less 0.5
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Splats":
+        return Splats(*(array[chosen] for array in vars(self).values()))
+
+    @property
+    def opacities(self) -> NDArray[np.float32]:
+        return 0.5 + 0.5 * np.tanh(self.opacity_logits / 2)
+
+    @property
+    def base_colours(self) -> NDArray[np.float32]:
+        return 0.5 + BASE_FUNCTION * self.harmonics[:, 0]
+
+    @property
+    def unit_quaternions(self) -> NDArray[np.float32]:
+        lengths = np.linalg.norm(self.quaternions, axis=1, keepdims=True)
+        return np.where(lengths > 1e-15, self.quaternions / lengths.clip(min=1e-15), np.float32([1, 0, 0, 0]))
+
+    @property
+    def tolerance(self) -> float:
+        """How far a position may be rounded without showing: a tenth of a typical splat's longest axis."""
+        return 0.1 * float(np.exp(np.median(self.log_scales.max(axis=1)))) if len(self) else np.inf
+
+
+def write_splats(path: Path, splats: Splats) -> None:
+    rest = splats.harmonics[:, 1:].transpose(0, 2, 1).reshape(len(splats), 3 * splats.harmonics.shape[1] - 3)
+    names = [*_NORMAL, *_BASE, *_rest_names(rest.shape[1]), "opacity", *_SCALE, *_ROTATION]
+    normals = np.zeros((len(splats), 3), np.float32)
+    parts = normals, splats.harmonics[:, 0], rest, splats.opacity_logits, splats.log_scales, splats.unit_quaternions
+    # Single precision would lose the detail of a small scene far from the origin.
+    rounding = np.abs(splats.positions - splats.positions.astype(np.float32))
+    kind = "f8" if len(splats) and np.median(rounding.max(axis=1)) > splats.tolerance / 4 else "f4"
+    rows = np.empty(len(splats), [("position", kind, 3), ("rest", "f4", len(names))])
+    rows["position"], rows["rest"] = splats.positions, np.column_stack(parts)
+    fields = [(name, kind) for name in _POSITION] + [(name, "f4") for name in names]
+    write_vertices(path, rows.view(fields), [PLY_COMMENT])
+
+
+def read_splats(path: Path) -> Splats:
+    """Splats with a number that is not finite are left out, as no renderer could draw them."""
+    vertices = read_vertices(path)
+    _check_properties(path, vertices.names)
+    log_scales = vertices.columns([name for name in _SCALE if name in vertices.names], np.float32)
+    if log_scales.shape[1] == 2:
+        log_scales = np.column_stack([log_scales, log_scales.min(axis=1) - _FLATNESS])
+    splats = Splats(
+        vertices.columns(_POSITION, np.float64),
+        log_scales.clip(min=-50),  # Some trainers write the logarithm of 0, and the logit of 1.
+        vertices.columns(_ROTATION, np.float32),
+        vertices.columns(["opacity"], np.float32)[:, 0].clip(-50, 50),
+        _read_harmonics(path, vertices),
+    )
+    finite = [np.isfinite(array).all(axis=tuple(range(1, array.ndim))) for array in vars(splats).values()]
+    return splats[np.logical_and.reduce(finite)]
+
+
+def _rest_names(count: int) -> list[str]:
+    return [f"f_rest_{index}" for index in range(count)]
+
+
+def _check_properties(path: Path, names: tuple[str, ...]) -> None:
+    if "packed_position" in names:
+        raise ViewsmithError(f"{path} is a compressed PLY.", "Export it again as a plain, uncompressed splat PLY.")
+    colour = _RGB if "f_dc_0" not in names and "red" in names else _BASE
+    if missing := [name for name in (*_POSITION, *colour, "opacity", *_SCALE[:2], *_ROTATION) if name not in names]:
+        raise ViewsmithError(
+            f"{path} is not a splat file: it lacks {', '.join(missing)}.",
+            "Choose the PLY that a splat trainer wrote, not a mesh or a plain point cloud.",
+        )
+
+
+def _read_harmonics(path: Path, vertices: Vertices) -> NDArray[np.float32]:
+    if "f_dc_0" in vertices.names:
+        base = vertices.columns(_BASE, np.float32)
+    else:
+        white = 255 if vertices.rows.dtype["red"].kind in "iu" else 1
+        base = (vertices.columns(_RGB, np.float32) / white - 0.5) / BASE_FUNCTION
+    found = {name for name in vertices.names if name.startswith("f_rest_")}
+    if len(found) not in (0, 9, 24, 45) or found != set(_rest_names(len(found))):
+        raise ViewsmithError(
+            f"{path} has {len(found)} f_rest properties, where harmonics up to degree 3 take 0, 9, 24 or 45 in a row.",
+            "Export it again with harmonics of degree 3 or less.",
+        )
+    rest = vertices.columns(_rest_names(len(found)), np.float32).reshape(len(base), 3, len(found) // 3)
+    return np.concatenate([base[:, None], rest.transpose(0, 2, 1)], axis=1)

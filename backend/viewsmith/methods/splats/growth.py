@@ -1,0 +1,63 @@
+"""Density control: splats that hardly show are pruned, and those under most strain are split."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from viewsmith.kernels.formulas import splat_layout as layout
+from viewsmith.kernels.formulas.splat_layout import BLOCK
+from viewsmith.kernels.splats import Rasteriser
+from viewsmith.methods.splats import cloud
+from viewsmith.methods.splats.cloud import GEOMETRY, LOG_SCALE, OPACITY_LOGIT, POSITION
+
+_LEAST_LOGIT = -4.6
+_GRADIENT_SHARE = 0.55  # Of its parent's, that a half can expect
+_VPOW = 0.7
+_SPOW = 0.5
+_SO, _SL, _SS, _SA = 0.8, 0.6, 0.9, 0.7
+
+
+def regrow(
+    rasteriser: Rasteriser, parameters: Tensor, state: Tensor, wanted: int, least_cover: float
+) -> tuple[Tensor, Tensor]:
+    """New parameters and state with about `wanted` splats, in Morton order.
+
+    A `least_cover` also prunes the splats that never showed that many pixels, and starts that tally afresh.
+    """
+    geometry = cloud.to_table(parameters[:, GEOMETRY])
+    strain, views, cover = cloud.to_table(state[:, layout.STRAIN :]).unbind(1)
+    sound = parameters.sum(1).flatten().isfinite()
+    kept = (sound & (geometry[:, OPACITY_LOGIT] > _LEAST_LOGIT) & (cover >= least_cover)).nonzero()[:, 0]
+    if len(kept) < 2 * BLOCK:
+        return parameters, state
+    splits = min(max(wanted - len(kept), 0), len(kept) // 2)
+    splits += -(len(kept) + splits) % BLOCK
+    score = strain / (views + 3) ** _VPOW * (geometry[:, LOG_SCALE].amax(1) * _SPOW).exp()
+    parents = kept[score[kept].topk(splits, sorted=False).indices]
+    geometry[parents], twins = _halves(geometry[parents])
+    state[parents // BLOCK, layout.MEANS : layout.SQUARES, parents % BLOCK] *= _GRADIENT_SHARE
+    state[parents // BLOCK, layout.SQUARES : layout.WARMTH, parents % BLOCK] *= _GRADIENT_SHARE**2
+
+    geometry = torch.cat([geometry[kept], twins])
+    order = cloud.morton_order(geometry[:, POSITION])
+    sources = torch.cat([kept, parents])[order]
+    parameters, state = rasteriser.take(parameters, sources), rasteriser.take(state, sources)
+    parameters[:, GEOMETRY] = cloud.to_blocks(geometry[order])
+    state[:, layout.STRAIN : layout.STATE_ROWS if least_cover else layout.LARGEST_COVER] = 0
+    return parameters, state
+
+
+def _halves(geometry: Tensor) -> tuple[Tensor, Tensor]:
+    """Two splats along each one's longest axis, which together look much as it did."""
+    each = torch.arange(len(geometry), device=geometry.device)
+    log_length, longest = geometry[:, LOG_SCALE].max(1)
+    offset = cloud.axes(geometry)[each, longest] * (_SO * log_length.exp())[:, None]
+    first = geometry.clone()
+    first[:, LOG_SCALE] += math.log(_SS)
+    first[each, layout.LOG_SCALE + longest] = log_length + math.log(_SL)
+    first[:, OPACITY_LOGIT] = (1 - (-geometry[:, OPACITY_LOGIT]).sigmoid() ** _SA).clamp(1e-3, 0.9).logit()
+    second = first.clone()
+    first[:, POSITION] += offset
+    second[:, POSITION] -= offset
+    return first, second
