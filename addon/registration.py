@@ -76,12 +76,15 @@ def register() -> None:
         getattr(bpy.app.handlers, event).append(handler)
     offer_panels(True)
     _cli_commands.append(bpy.utils.register_cli_command("viewsmith", background.main))
-    atexit.register(_end_all_work)  # As a Python module, Blender disables no add-on on its way out.
+    # As a Python module, Blender disables no add-on on its way out, and crashes on the callbacks that are left.
+    atexit.register(unregister)
 
 
 def unregister() -> None:
+    if not _cli_commands:
+        return
     _end_all_work()
-    atexit.unregister(_end_all_work)
+    atexit.unregister(unregister)
     bpy.utils.unregister_cli_command(_cli_commands.pop())
     offer_panels(False)
     for event, handler in _HANDLERS.items():

@@ -36,7 +36,8 @@ def build_scene():
     render.engine, render.film_transparent, render.dither_intensity = "CYCLES", True, 0
     render.resolution_x, render.resolution_y, render.resolution_percentage = 128, 96, 50
     scene.cycles.samples, scene.cycles.use_denoising = 16, False
-    settings.views, settings.test_views, settings.size, settings.seconds = 24, 2, 64, 4
+    settings.views, settings.test_views, settings.size, settings.steps = 24, 2, 64, 200
+    settings.method = "ngp"
     return scene
 
 

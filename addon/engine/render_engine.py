@@ -76,9 +76,10 @@ class ViewsmithEngine(bpy.types.RenderEngine):
         if not render.use_border:
             return camera
         # Blender multiplies in single precision, and rounds down.
-        left = int(np.float32(render.border_min_x) * np.float32(camera.width))
-        bottom = int(np.float32(render.border_min_y) * np.float32(camera.height))
-        return cropped(camera, left, camera.height - bottom - self.resolution_y, self.resolution_x, self.resolution_y)
+        border = [[render.border_min_x, render.border_min_y], [render.border_max_x, render.border_max_y]]
+        corners = np.array(border, np.float32) * np.array([camera.width, camera.height], np.float32)
+        (left, bottom), (right, top) = corners.astype(int).tolist()
+        return cropped(camera, left, camera.height - top, right - left, top - bottom)
 
 
 def offer_panels(offered: bool) -> None:

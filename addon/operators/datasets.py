@@ -29,7 +29,7 @@ def _import(session: Session, backend: Backend, dataset: Path) -> Steps[str]:
                 background.image.filepath = portable(absolute(background.image.filepath))
         next(obj for obj in collection.objects if obj.parent is None)[ANCHOR_KEY] = portable(dataset)
     scene.viewsmith.source, scene.viewsmith.dataset_path = "dataset", portable(dataset)
-    return f"Imported {len(result['names'])} views. Animate a camera among them, or add a turntable."
+    return f"Imported {len(result['names'])} views, and took their resolution. Now animate a camera."
 
 
 def _required(path: str, what: str) -> Path:

@@ -3,15 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
+import bpy
+import numpy as np
+from bpy_extras.io_utils import ImportHelper
+
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.transforms import read_transforms
+from viewsmith.exchange.view_table import ViewTable
 
 from ..scene import rig_preview
+from ..scene.colour import measure_view
 from ..scene.dataset_import import world_from_dataset
-from ..scene.projects import anchor_of, dataset_of, project_of
-from ..scene.settings import capture_settings
+from ..scene.projects import absolute, anchor_of, dataset_of, placement_of, project_of, run_of
+from ..scene.settings import capture_settings, view_table_file
+from ..scene.splats import import_splats
 from ..scene.turntable import add_turntable
-from .base import Action
+from ..worker.job import Steps
+from . import steps
+from .base import Action, JobAction
+from .session import Session
 
 
 def _selection(context: Any) -> tuple[str, ...]:
@@ -52,4 +62,42 @@ class PreviewRig(Action):
             self.report({"INFO"}, f"{views} views")
 
 
-CLASSES = (AddTurntable, PreviewRig)
+class ImportSplats(JobAction):
+    """Add the run's splats to the scene as an object: real splats from Blender 5.3 on, and coloured points before"""
+
+    bl_idname = "viewsmith.import_splats"
+    bl_label = "Import Splats"
+
+    filepath: bpy.props.StringProperty(
+        description="A PLY file to import in place of the run", subtype="FILE_PATH", options={"SKIP_SAVE"}
+    )
+
+    def plan(self, session: Session) -> Steps[str]:
+        if self.filepath:
+            return _import_splat_file(session.scene, self.filepath)
+        run = run_of(session.scene)
+        backend, file = (yield from steps.ready_backend()), session.scratch / f"{run.name}.ply"
+        yield backend.command("Exporting splats", "export", run.folder, "--out", file, *steps.box_option(session, run))
+        scene = session.scene
+        view, placement = ViewTable.load(view_table_file(scene, run)), placement_of(scene, run)
+        added = import_splats(scene, file, view.linear_from_display, np.array(placement.world_from_field, float))
+        return f'Added "{added.name}".'
+
+
+class ImportSplatFile(Action, ImportHelper):
+    """Add the splats of a PLY file from any tool to the scene"""
+
+    bl_idname = "viewsmith.import_splat_file"
+    bl_label = "Import Splat File"
+
+    filter_glob: bpy.props.StringProperty(default="*.ply", options={"HIDDEN"})
+
+    def act(self, context: Any) -> None:
+        self.report({"INFO"}, _import_splat_file(context.scene, self.filepath))
+
+
+def _import_splat_file(scene: Any, path: str) -> str:
+    return f'Added "{import_splats(scene, absolute(path), measure_view(scene).linear_from_display).name}".'
+
+
+CLASSES = (AddTurntable, PreviewRig, ImportSplats, ImportSplatFile)

@@ -47,7 +47,8 @@ def capture(session: Session) -> Steps[str]:
 def train(session: Session, backend: Backend) -> Steps[Run]:
     settings, dataset = session.settings, dataset_of(session.scene)
     run = session.project.new_run(settings.method)
-    options = ["--method", settings.method, "--downscale", settings.downscale, "--seconds", settings.seconds]
+    options = ["--method", settings.method, "--downscale", settings.downscale]
+    options += ["--steps", settings.steps] if settings.steps else ["--seconds", settings.seconds]
     try:
         yield from _train(session, backend, run, dataset, options)
     finally:
@@ -84,11 +85,8 @@ def find_shot(session: Session, dataset: Path) -> Steps[Shot]:
 
 def render(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[dict[str, Any]]:
     """Follows `find_shot`."""
-    cameras = session.scratch / _SHOT_FILE
-    options = ["--cameras", cameras, "--out", run.renders, "--depth", "--device", session.settings.device]
-    if box := field_from_box(session.scene, placement_of(session.scene, run)):
-        write_box(session.scratch / "box.json", Box(np.array(box)))
-        options += ["--box", session.scratch / "box.json"]
+    options = ["--cameras", session.scratch / _SHOT_FILE, "--out", run.renders, "--depth", *box_option(session, run)]
+    options += ["--device", session.settings.device]
     # Half of a new sequence must not pass for the old one.
     comparison = run.comparison
     run.forget_comparison()
@@ -102,6 +100,13 @@ def render(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[di
         run.keep_comparison(comparison)
     show_result(session.scene)
     return result
+
+
+def box_option(session: Session, run: Run) -> list[object]:
+    if not (box := field_from_box(session.scene, placement_of(session.scene, run))):
+        return []
+    write_box(session.scratch / "box.json", Box(np.array(box)))
+    return ["--box", session.scratch / "box.json"]
 
 
 def linearise(session: Session, backend: Backend, run: Run) -> Steps[None]:

@@ -1,11 +1,14 @@
 """The Viewsmith tab of the 3D viewport's sidebar."""
 
+from contextlib import suppress
 from typing import Any
 
 import bpy
 
+from viewsmith.exchange.errors import ViewsmithError
+
 from ..operators.runner import runner
-from ..scene.projects import find_run
+from ..scene.projects import find_run, project_of
 from ..scene.results import COMPARED_VIEWS
 from ..scene.rig_preview import is_shown
 from ..scene.settings import ENGINE
@@ -68,22 +71,35 @@ class MainPanel(_Tab, bpy.types.Panel):
             layout.operator("viewsmith.add_turntable", icon="CON_ROTLIKE")
 
 
-class _RunTab(_Tab):
+class RunMenu(bpy.types.Menu):
+    """The trained field to use"""
+
+    bl_idname = "VIEWSMITH_MT_runs"
+    bl_label = "Run"
+    layout: Any
+
+    def draw(self, context: Any) -> None:
+        with suppress(ViewsmithError):
+            for run in reversed(project_of(context.scene).runs()):
+                choice = self.layout.operator("wm.context_set_string", text=run.name, translate=False)
+                choice.data_path, choice.value = "scene.viewsmith.run", run.name
+
+
+class ResultPanel(_Tab, bpy.types.Panel):
+    bl_idname = "VIEWSMITH_PT_result"
+    bl_label = "Result"
+
     @classmethod
     def poll(cls, context: Any) -> bool:
         return find_run(context.scene) is not None or bool(context.scene.viewsmith.run)
 
-
-class ResultPanel(_RunTab, bpy.types.Panel):
-    bl_idname = "VIEWSMITH_PT_result"
-    bl_label = "Result"
-
     def draw(self, context: Any) -> None:
         layout, scene, settings = self.layout, context.scene, context.scene.viewsmith
         row = layout.row(align=True)
-        row.prop(settings, "run", text="", placeholder="Newest run")
+        run = find_run(scene)
+        row.menu(RunMenu.bl_idname, text=run.name if run else settings.run, translate=False)
         row.operator("viewsmith.continue_training")
-        if (run := find_run(scene)) is None:
+        if run is None:
             paragraph(layout, context, "The project folder has no such run.", "ERROR")
             return
         if run.shot is not None:
@@ -171,7 +187,7 @@ class AdvancedPanel(_Tab, bpy.types.Panel):
             body.operator("viewsmith.use_synthetic_layout")
             body.operator("viewsmith.export_dataset", icon="EXPORT")
         if body := self._section("Training"):
-            _form(body, settings, "seconds", "downscale", "device")
+            _form(body, settings, "seconds", "steps", "downscale", "device")
         if body := self._section("Comparing"):
             _form(body, settings, "compare_every", "truth_samples")
             body.operator("viewsmith.score_held_out")
@@ -183,4 +199,4 @@ class AdvancedPanel(_Tab, bpy.types.Panel):
         return body
 
 
-CLASSES = (MainPanel, ResultPanel, UsePanel, AdvancedPanel)
+CLASSES = (MainPanel, RunMenu, ResultPanel, UsePanel, AdvancedPanel)

@@ -7,10 +7,8 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
 from viewsmith.exchange.capture import MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, RIGS, WORLDS, CaptureSettings
-from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
 
-from ..scene.projects import project_of
 from ..scene.results import follow_frame, show_result
 
 _QUICK = CaptureSettings()
@@ -37,21 +35,15 @@ _QUALITY_ITEMS = [
 
 
 def _get_quality(settings: Any) -> int:
-    present = Quality(settings.views, settings.size, settings.samples, settings.seconds)
+    present = Quality(settings.views, settings.size, settings.samples, 0 if settings.steps else settings.seconds)
     return [*QUALITIES.values(), present].index(present)
 
 
 def _set_quality(settings: Any, index: int) -> None:
     if index < len(QUALITIES):
+        settings.steps = 0
         for name, value in vars(list(QUALITIES.values())[index]).items():
             setattr(settings, name, value)
-
-
-def _run_names(settings: Any, context: bpy.types.Context, typed: str) -> list[str]:
-    try:
-        return [run.name for run in reversed(project_of(settings.id_data).runs())]
-    except ViewsmithError:
-        return []
 
 
 def _show_result(settings: Any, context: bpy.types.Context) -> None:
@@ -105,6 +97,7 @@ class Settings(bpy.types.PropertyGroup):
         default=DEFAULT_METHOD,
     )
     seconds: _setting(FloatProperty, "Seconds", "How long to train", default=DEFAULT_SECONDS, min=0.1, precision=0)
+    steps: _setting(IntProperty, "Steps", "Train for this many steps, however long they take; 0 goes by Seconds", min=0)
     downscale: _setting(FloatProperty, "Downscale", "Train on images this many times smaller", default=1, min=1, max=64)
     device: _setting(
         EnumProperty,
@@ -143,9 +136,7 @@ class Settings(bpy.types.PropertyGroup):
     normals: _setting(BoolProperty, "Normals", "Write world-space normals, for other tools")
     masks: _setting(BoolProperty, "Masks", "Write masks of where there is geometry, for other tools")
 
-    run: _setting(
-        StringProperty, "Run", "The trained field to use; if empty, the newest", search=_run_names, update=_show_result
-    )
+    run: _setting(StringProperty, "Run", "The trained field to use; if empty, the newest", update=_show_result)
     box: _setting(
         PointerProperty, "Only Inside", "Render only what lies in this object's bounding box", type=bpy.types.Object
     )

@@ -102,6 +102,8 @@ class Job:
         if isinstance(event, Progress):
             self.status.progress = event
         elif isinstance(event, Note) and event.topic == "device":
+            if event.text == self.status.device:
+                return
             self.status.device = event.text
         elif isinstance(event, Note) and event.topic == "warning" and event.text not in self.status.warnings:
             self.status.warnings.append(event.text)

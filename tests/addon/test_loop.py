@@ -61,7 +61,6 @@ def test_saving_elsewhere_keeps_the_project_and_saving_a_copy_changes_nothing(fi
 
 
 def test_stop_keeps_the_run_beside_the_earlier_one_and_continue_finishes_it(finished):
-    finished.viewsmith.seconds = 2
     press(Train)
     tick_until(lambda: runner.status.progress.step)
     assert "CPU" in runner.status.device or "NVIDIA" in runner.status.device
@@ -104,7 +103,7 @@ def test_an_imported_dataset_renders_where_the_artist_has_moved_it(finished, tmp
     anchor = next(obj for obj in finished.objects if "viewsmith_dataset" in obj)
     anchor.location, anchor.rotation_euler, anchor.scale = (3, -2, 1), (0.3, 0, 1), (2, 2, 2)
     finished.objects["Wide"].parent = anchor
-    finished.frame_end = FIRST
+    finished.frame_end, finished.render.resolution_y = FIRST, 48
     bpy.context.view_layer.update()
     bpy.ops.viewsmith.render_views()
     assert psnr(levels(background_file(finished, FIRST)), expected) > 45

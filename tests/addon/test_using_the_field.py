@@ -8,6 +8,7 @@ from viewsmith_addon.engine.viewport import viewport_camera
 from viewsmith_addon.scene.cameras import shot_cameras
 from viewsmith_addon.scene.colour import display_from_linear, measure_view
 from viewsmith_addon.scene.compositing import field_nodes
+from viewsmith_addon.scene.projects import project_of
 from viewsmith_addon.scene.settings import subject_of
 from viewsmith_addon.worker.field_client import SharpeningPicture
 
@@ -101,3 +102,15 @@ def test_a_viewport_is_drawn_with_its_own_projection(scene, kind, tolerance):
     x, y, _, w = clip_from_view @ view_from_world @ point
     pixel, _ = viewport_camera(200, 100, clip_from_view, view_from_world).project(point[:3])
     np.testing.assert_allclose(pixel, ((1 + x / w) * 100, (1 - y / w) * 50), atol=tolerance)
+
+
+def test_splats_are_compared_beside_the_other_run_and_imported_in_place(finished, tmp_path):
+    finished.viewsmith.method = "splats"
+    bpy.ops.viewsmith.train()
+    bpy.ops.viewsmith.compare()
+    assert [run.comparison.mean_psnr > 22 for run in project_of(finished).runs()] == [True, True]
+    truth = f12(finished, CUT, tmp_path / "truth.png")
+    for obj in finished.objects:
+        obj.hide_render = obj.type == "MESH"
+    bpy.ops.viewsmith.import_splats()
+    assert colour_error(f12(finished, CUT, tmp_path / "splats.png"), truth) <= 12
