@@ -33,9 +33,10 @@ def _end_all_work(*_: object) -> None:
 
 @persistent
 def _show_results(*_: object) -> None:
-    for scene in bpy.data.scenes:
+    scenes: Any = bpy.data.scenes
+    for scene in scenes:
         # Where the folder cannot be found, the file is left as it was saved.
-        if scene.library is None and scene.viewsmith.sequence_image and find_run(scene):  # type: ignore[attr-defined]
+        if scene.library is None and scene.viewsmith.sequence_image and find_run(scene):
             show_result(scene)
 
 

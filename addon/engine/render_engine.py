@@ -30,7 +30,7 @@ class ViewsmithEngine(bpy.types.RenderEngine):
         if renderlayer.use_pass_z:
             self.register_pass(scene, renderlayer, "Depth", 1, "Z", "VALUE")
 
-    def render(self, depsgraph: Any) -> None:
+    def render(self, depsgraph: Any) -> None:  # type: ignore[override]
         try:
             self._render(depsgraph)
         except Exception as error:
@@ -90,5 +90,6 @@ def offer_panels(offered: bool) -> None:
 
 def _engine_sets() -> Iterator[set[str]]:
     for panel in bpy.types.Panel.__subclasses__():
-        if "BLENDER_RENDER" in (engines := getattr(panel, "COMPAT_ENGINES", set())):
+        engines: set[str] = getattr(panel, "COMPAT_ENGINES", set())
+        if "BLENDER_RENDER" in engines:
             yield engines

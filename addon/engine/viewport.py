@@ -4,7 +4,9 @@ import weakref
 from typing import Any
 
 import bpy
+import gpu
 import numpy as np
+from gpu_extras.presets import draw_texture_2d
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import explain
@@ -72,13 +74,11 @@ class Viewport:
             self.picture.look(viewport_camera(region.width, region.height, *matrices))
 
     def _draw_pixels(self, pixels: Any, region: Any) -> None:
-        import gpu
-        from gpu_extras.presets import draw_texture_2d
-
         if self._drawn[0] is not pixels:
             flat = np.ascontiguousarray(pixels[::-1, :, :4]).ravel()
-            data = gpu.types.Buffer("FLOAT", len(flat), flat)
-            self._drawn = pixels, gpu.types.GPUTexture(pixels.shape[1::-1], format="RGBA16F", data=data)
+            types: Any = gpu.types
+            data = types.Buffer("FLOAT", len(flat), flat)
+            self._drawn = pixels, types.GPUTexture(pixels.shape[1::-1], format="RGBA16F", data=data)
         gpu.state.blend_set("ALPHA_PREMULT")
         draw_texture_2d(self._drawn[1], (0, 0), region.width, region.height)
         gpu.state.blend_set("NONE")

@@ -15,6 +15,8 @@ from ..worker.job import Steps
 from .runner import runner
 from .session import Session
 
+UNDOABLE: Any = {"UNDO"}
+NOT_UNDOABLE: Any = set()
 Need = Callable[[Any], object]  # Takes the scene, and raises `ViewsmithError` if something is lacking.
 
 
@@ -30,7 +32,7 @@ def has_backend(scene: Any) -> None:
 class Action(bpy.types.Operator):
     """Done at once, by `act`."""
 
-    bl_options: ClassVar[set[Any]] = {"UNDO"}  # type: ignore[misc]
+    bl_options = UNDOABLE
     needs: ClassVar[tuple[Need, ...]] = ()
 
     def act(self, context: Any) -> set[Any] | None:
@@ -62,7 +64,7 @@ class Action(bpy.types.Operator):
 class JobAction(Action):
     """From a button it returns at once, and from a script when the job is done."""
 
-    bl_options: ClassVar[set[Any]] = set()
+    bl_options = NOT_UNDOABLE  # The runner adds the undo step, when the job ends.
     needs: ClassVar[tuple[Need, ...]] = (idle,)
 
     def plan(self, session: Session) -> Steps[str]:

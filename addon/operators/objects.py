@@ -5,7 +5,6 @@ from typing import Any
 
 import bpy
 import numpy as np
-from bpy_extras.io_utils import ImportHelper
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.transforms import read_transforms
@@ -20,7 +19,7 @@ from ..scene.splats import import_splats
 from ..scene.turntable import add_turntable
 from ..worker.job import Steps
 from . import steps
-from .base import Action, JobAction
+from .base import Action, FileAction, JobAction
 from .session import Session
 
 
@@ -84,7 +83,7 @@ class ImportSplats(JobAction):
         return f'Added "{added.name}".'
 
 
-class ImportSplatFile(Action, ImportHelper):
+class ImportSplatFile(FileAction):
     """Add the splats of a PLY file from any tool to the scene"""
 
     bl_idname = "viewsmith.import_splat_file"
@@ -92,8 +91,9 @@ class ImportSplatFile(Action, ImportHelper):
 
     filter_glob: bpy.props.StringProperty(default="*.ply", options={"HIDDEN"})
 
-    def act(self, context: Any) -> None:
-        self.report({"INFO"}, _import_splat_file(context.scene, self.filepath))
+    def plan(self, session: Session) -> Steps[str]:
+        yield from ()
+        return _import_splat_file(session.scene, self.filepath)
 
 
 def _import_splat_file(scene: Any, path: str) -> str:

@@ -16,7 +16,7 @@ from ..scene.settings import ENGINE, real_engine, subject_of
 from ..worker.job import Steps
 from ..worker.project import Shot
 from . import steps
-from .base import Action, JobAction, has_backend, idle
+from .base import NOT_UNDOABLE, Action, JobAction, has_backend, idle
 from .session import Session
 
 
@@ -38,6 +38,12 @@ def _report(scene: Any) -> Path:
     if not path.exists():
         raise ViewsmithError("This run has no report yet.", "Compare it, or score its held-out views.")
     return path
+
+
+def _can_toggle_engine(scene: Any) -> None:
+    if scene.render.engine != ENGINE:
+        has_backend(scene)
+        run_of(scene)
 
 
 class Compare(JobAction):
@@ -79,7 +85,7 @@ class OpenReport(Action):
 
     bl_idname = "viewsmith.open_report"
     bl_label = "Open Report"
-    bl_options = JobAction.bl_options
+    bl_options = NOT_UNDOABLE
     needs = (_report,)
 
     def act(self, context: Any) -> None:
@@ -119,7 +125,7 @@ class ToggleEngine(JobAction):
 
     bl_idname = "viewsmith.toggle_engine"
     bl_label = "Render with Viewsmith"
-    needs = (idle, lambda scene: scene.render.engine == ENGINE or (has_backend(scene), run_of(scene)))
+    needs = (idle, _can_toggle_engine)
 
     def plan(self, session: Session) -> Steps[str]:
         if session.scene.render.engine == ENGINE:

@@ -7,7 +7,7 @@ from ..worker.backend import Backend
 from ..worker.job import Steps
 from ..worker.project import Run, Shot
 from . import steps
-from .base import Action, JobAction, has_backend, idle
+from .base import NOT_UNDOABLE, Action, JobAction, has_backend, idle
 from .runner import runner
 from .session import Session
 
@@ -90,7 +90,7 @@ class Cancel(Action):
 
     bl_idname = "viewsmith.cancel"
     bl_label = "Stop"
-    bl_options = JobAction.bl_options
+    bl_options = NOT_UNDOABLE
 
     def act(self, context: Any) -> None:
         runner.cancel()

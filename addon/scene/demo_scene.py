@@ -2,7 +2,6 @@
 
 import math
 import random
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -13,11 +12,11 @@ import bmesh  # As a Python module, Blender has these two only once bpy is impor
 from mathutils import Matrix, Vector, noise
 
 Colour = tuple[float, float, float]
-Point = Sequence[float] | Vector
+Point = Any  # Three numbers, or a Vector.
 _GROUND = 0.3
 
 
-def build_demo_scene(scene: bpy.types.Scene, size: int, frames: int) -> None:
+def build_demo_scene(scene: Any, size: int, frames: int) -> None:
     """Fill an empty scene."""
     _islet(scene)
     _lighthouse(scene, Vector((-0.12, 0.16, _GROUND)))
@@ -91,7 +90,7 @@ class _Part:
     def rod(self, start: Point, end: Point, radius: float, end_radius: float | None = None, sides: int = 32) -> None:
         axis = Vector(end) - Vector(start)
         placed = Matrix.LocRotScale(Vector(start) + axis / 2, axis.to_track_quat("Z", "Y"), None)
-        radii = {"radius1": radius, "radius2": radius if end_radius is None else end_radius}
+        radii: Any = {"radius1": radius, "radius2": radius if end_radius is None else end_radius}
         bmesh.ops.create_cone(self._mesh, cap_ends=True, segments=sides, depth=axis.length, matrix=placed, **radii)
 
     def box(self, centre: Point, size: Point) -> None:

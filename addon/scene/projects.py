@@ -95,7 +95,7 @@ def dataset_of(scene: Any) -> Path:
 
 def anchor_of(scene: Any, dataset: Path) -> Any:
     """The object that carries an imported dataset's frame, if there is one."""
-    anchors = (obj for obj in dataset_roots(scene) if ANCHOR_KEY in obj)
+    anchors = (obj for obj in dataset_roots(scene) if obj.get(ANCHOR_KEY))
     return next((obj for obj in anchors if absolute(obj[ANCHOR_KEY]).resolve() == dataset.resolve()), None)
 
 
@@ -113,8 +113,9 @@ def placement_of(scene: Any, run: Run) -> Placement:
 
 def retarget_paths(blend: str) -> list[tuple[Any, str, str]]:
     """Before saving as `blend`. Blender does this for its own paths only. Returns each holder, key and old value."""
-    holders = [(scene.viewsmith, key) for scene in bpy.data.scenes for key in ("project_dir", "dataset_path")]
-    holders += [(obj, ANCHOR_KEY) for obj in bpy.data.objects if ANCHOR_KEY in obj]
+    scenes: Any = bpy.data.scenes
+    holders = [(scene.viewsmith, key) for scene in scenes for key in ("project_dir", "dataset_path")]
+    holders += [(obj, ANCHOR_KEY) for obj in bpy.data.objects if obj.get(ANCHOR_KEY)]
     changed = []
     for holder, key in holders:
         old = stored_path(holder, key)

@@ -33,7 +33,7 @@ def show_result(scene: Any) -> None:
         cameras = editable_cameras(scene.objects[name] for name in set(shot.cameras) if name in scene.objects)
         show_background(cameras, image, shot.frame_start, shot.frames)
     if settings.strip_scene is not None:
-        fill_strip_scene(settings.strip_scene, portable(run.renders), shot.frame_start, shot.frames, tuple(shot.size))
+        fill_strip_scene(settings.strip_scene, portable(run.renders), shot.frame_start, shot.frames, shot.size)
     if field_nodes(scene):
         _point_linear_images(settings, run)
         align_field(scene, shot.frame_start, shot.frames)

@@ -71,7 +71,7 @@ def new_strip_scene(scene: Any) -> Any:
     return edit
 
 
-def fill_strip_scene(edit: Any, folder: str, frame_start: int, frames: int, size: tuple[int, int]) -> None:
+def fill_strip_scene(edit: Any, folder: str, frame_start: int, frames: int, size: list[int]) -> None:
     """A strip of ours that still fits is kept, with whatever the artist has done to it."""
     editor = edit.sequence_editor or edit.sequence_editor_create()
     strips = editor.strips if hasattr(editor, "strips") else editor.sequences

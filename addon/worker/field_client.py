@@ -79,7 +79,7 @@ class SharpeningPicture:
         if self._moved_to is not None:
             self._passes, self._moved_to = self._sharpen(self._moved_to), None
             strip = next(self._passes)
-        self._ticket = strip and self.client.ask(self.subject, strip)
+        self._ticket = None if strip is None else self.client.ask(self.subject, strip)
 
     def _sharpen(self, camera: Camera) -> Generator[Camera, Reply, None]:
         factor = max(1.0, math.sqrt(camera.width * camera.height / self._pixels_a_request))

@@ -1,0 +1,212 @@
+"""An artist's first session, played in a real Blender window: it takes screenshots, and times the add-on's timers.
+
+    VIEWSMITH_PYTHON=$PWD/.venv/bin/python BLENDER_USER_RESOURCES=$(mktemp -d) \\
+    xvfb-run -s "-screen 0 1400x1000x24" blender --factory-startup --enable-event-simulate -p 0 0 1400 1000 \\
+        --python benchmarks/window_session.py -- dist/viewsmith-0.1.0.zip OUT
+
+It installs the zip, and finds each button by moving the pointer over the sidebar until Blender names its operator.
+"""
+
+import importlib
+import os
+import statistics
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+Script = Iterator[float]  # Yields the seconds to wait.
+blender: Any = bpy
+ZIP, OUT = (Path(argument).absolute() for argument in sys.argv[sys.argv.index("--") + 1 :])
+
+
+def addon(module: str) -> Any:
+    return importlib.import_module(f"bl_ext.user_default.viewsmith.{module}")
+
+
+class Artist:
+    def __init__(self) -> None:
+        self.window = blender.context.window_manager.windows[0]
+        self.area = next(area for area in self.window.screen.areas if area.type == "VIEW_3D")
+        self.sidebar = next(region for region in self.area.regions if region.type == "UI")
+
+    def send(self, kind: str, value: str, x: int, y: int) -> Script:
+        self.window.event_simulate(kind, value, x=x, y=y)
+        yield 0.02
+
+    def press(self, operator: str) -> Script:
+        for y in range(self.sidebar.y + self.sidebar.height - 30, self.sidebar.y, -17):
+            for share in (0.2, 0.45, 0.78):
+                x = self.sidebar.x + int(share * self.sidebar.width)
+                yield from self.send("MOUSEMOVE", "NOTHING", x, y)
+                if f"bpy.ops.{operator}(" in self._operator_under_pointer():
+                    yield from self.send("LEFTMOUSE", "PRESS", x, y)
+                    yield from self.send("LEFTMOUSE", "RELEASE", x, y)
+                    yield from self.send("MOUSEMOVE", "NOTHING", self.area.x + 200, self.area.y + 50)
+                    return
+        yield from self.look("failure")
+        raise AssertionError(f"The sidebar has no button for {operator}.")
+
+    def _operator_under_pointer(self) -> str:
+        with blender.context.temp_override(window=self.window, area=self.area, region=self.sidebar):
+            if not blender.ops.ui.copy_python_command_button.poll():
+                return ""
+            blender.ops.ui.copy_python_command_button()
+        return str(blender.context.window_manager.clipboard)
+
+    def drag(self, start: tuple[int, int], end: tuple[int, int]) -> Script:
+        for event in (("MOUSEMOVE", "NOTHING", *start), ("LEFTMOUSE", "PRESS", *start), ("MOUSEMOVE", "NOTHING", *end)):
+            yield from self.send(*event)
+            yield 0.2
+        yield from self.send("LEFTMOUSE", "RELEASE", *end)
+
+    def unfold(self, *panels: Any) -> Script:
+        """A panel's state is not in the API, so it is registered again under a name that Blender has not yet seen."""
+        for panel in panels:
+            blender.utils.unregister_class(panel)
+            panel.bl_idname, panel.bl_options = f"{panel.bl_idname}_open", set()
+            blender.utils.register_class(panel)
+        yield 0.5
+
+    def look(self, name: str) -> Script:
+        self.area.tag_redraw()
+        yield 0.7
+        with blender.context.temp_override(window=self.window):
+            blender.ops.screen.screenshot(filepath=str(OUT / f"{name}.png"))
+
+
+def until(condition: Callable[[], object]) -> Script:
+    while not condition():
+        yield 0.005
+
+
+def job_ends() -> Script:
+    runner = addon("operators.runner").runner
+    assert runner.is_busy, "The button blocked Blender, or started nothing."
+    yield from until(lambda: not runner.is_busy)
+    assert runner.status.failure is None, runner.status.failure
+    print("Outcome:", runner.status.outcome)
+    yield 0.5
+
+
+def record_times(owner: Any, name: str, when: Callable[[], object]) -> list[float]:
+    original, times = getattr(owner, name), []
+
+    def timed(*arguments: Any) -> Any:
+        counts, started = when(), time.perf_counter()
+        result = original(*arguments)
+        times.extend([time.perf_counter() - started] if counts else [])
+        return result
+
+    setattr(owner, name, timed)
+    return times
+
+
+def set_up() -> Script:
+    OUT.mkdir(parents=True)
+    blender.ops.extensions.package_install_files(filepath=str(ZIP), repo="user_default", enable_on_install=True)
+    blender.data.batch_remove(list(blender.data.objects))
+    scene, artist = blender.context.scene, Artist()
+    addon("scene.demo_scene").build_demo_scene(scene, 256, 8)
+    scene.viewsmith.views, scene.viewsmith.test_views, scene.viewsmith.size, scene.viewsmith.seconds = 30, 1, 256, 25
+    blender.ops.wm.save_as_mainfile(filepath=str(OUT / "lighthouse.blend"))
+    artist.area.spaces[0].show_region_ui = True
+    artist.area.spaces[0].region_3d.view_distance = 5
+    yield 1.0
+    yield from artist.drag((artist.sidebar.x, 500), (artist.sidebar.x - 40, 500))
+    artist.sidebar.active_panel_category = "Viewsmith"
+    python = os.environ.pop("VIEWSMITH_PYTHON")
+    yield from artist.look("1-not-installed")
+    blender.context.preferences.addons["bl_ext.user_default.viewsmith"].preferences.python = python
+    yield from artist.look("2-ready")
+
+
+def train_and_compare(artist: Artist) -> Script:
+    runner = addon("operators.runner").runner
+
+    def is_training() -> bool:
+        return bool(runner.status.progress and runner.status.progress.step)
+
+    ticks = record_times(addon("operators.runner"), "tick", is_training)
+    draws = record_times(addon("ui.panels"), "draw_status", is_training)
+    yield from artist.press("viewsmith.run_all")
+    yield from until(lambda: not runner.is_busy or (is_training() and runner.status.progress.fraction > 0.5))
+    yield from artist.look("3-training")
+    yield from artist.press("viewsmith.cancel")
+    yield from until(lambda: not runner.is_busy)
+    assert runner.status.cancelled
+    yield from artist.look("4-stopped")
+    for operator in ("continue_training", "render_views"):
+        yield from artist.press(f"viewsmith.{operator}")
+        yield from job_ends()
+    print(f"Longest of {len(ticks)} ticks while training: {max(ticks) * 1000:.1f} ms")
+    print(f"Longest of {len(draws)} panel draws while training: {max(draws) * 1000:.1f} ms")
+    yield from artist.press("view3d.view_camera")
+    yield from artist.look("5-field")
+    yield from artist.press("viewsmith.compare")
+    yield from job_ends()
+    yield from artist.press("viewsmith.jump_to_worst")
+    yield from artist.look("6-wipe")
+    blender.context.scene.viewsmith.show = "error"
+    yield from artist.look("7-error")
+
+
+def use_the_engine(artist: Artist) -> Script:
+    panels, space = addon("ui.panels"), artist.area.spaces[0]
+    blender.utils.unregister_class(panels.ResultPanel)  # To make room.
+    yield from artist.unfold(panels.UsePanel, panels.AdvancedPanel)
+    yield from artist.press("viewsmith.toggle_engine")
+    blender.utils.register_class(panels.ResultPanel)
+    space.region_3d.view_perspective, space.shading.type = "PERSP", "RENDERED"
+    viewports = addon("engine.viewport")._viewports
+    yield from until(lambda: any(each.picture and each.picture.pixels is not None for each in viewports))
+    picture, waits = next(iter(viewports)).picture, []
+    for _ in range(10):
+        yield 0.6  # Into the midst of sharpening.
+        before, started = picture._passes, time.perf_counter()
+        space.region_3d.view_distance *= 0.98
+        yield from until(lambda before=before: picture._passes is not before)  # type: ignore[misc]
+        stale = picture.pixels
+        yield from until(lambda stale=stale: next(iter(viewports))._drawn[0] is picture.pixels is not stale)  # type: ignore[misc]
+        waits.append(time.perf_counter() - started)
+    print(f"First image after a move: median {statistics.median(waits):.2f} s, longest {max(waits):.2f} s")
+    yield from until(lambda: not picture.is_busy)
+    yield from artist.look("8-viewport")
+    blender.context.preferences.view.render_display_type = "NONE"
+    with blender.context.temp_override(window=artist.window):
+        blender.ops.render.render("INVOKE_DEFAULT")
+    yield 0.5
+    yield from until(lambda: not blender.app.is_job_running("RENDER"))
+    blender.data.images["Render Result"].save_render(str(OUT / "9-f12.png"))
+    space.shading.type = "SOLID"
+    yield 0.5
+    blender.ops.preferences.addon_disable(module="bl_ext.user_default.viewsmith")
+    assert not picture.client.worker.is_running()
+
+
+def session() -> Script:
+    yield from set_up()
+    yield from train_and_compare(Artist())
+    yield from use_the_engine(Artist())
+
+
+def play(script: Script) -> float | None:
+    try:
+        return next(script)
+    except StopIteration:
+        print("The session ran to its end.", flush=True)
+        blender.ops.wm.quit_blender()
+    except Exception:
+        traceback.print_exc()
+        sys.stdout.flush()
+        os._exit(1)
+    return None
+
+
+blender.context.preferences.view.show_splash = blender.context.preferences.view.use_save_prompt = False
+_script = session()
+blender.app.timers.register(lambda: play(_script), first_interval=1, persistent=True)
