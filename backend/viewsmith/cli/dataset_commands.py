@@ -1,6 +1,7 @@
 """Commands on datasets."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,6 +53,21 @@ def convert(
     views = export_dataset(_load(dataset), to, out, reporter, undistort=undistort)
     reporter(Result({"dataset": str(out), "format": to, "views": views}))
     print(f"Wrote {views:,} views to {out}")
+
+
+@app.command()
+def poses(photos: Annotated[Path, typer.Argument(help="A folder of photographs.")], out: OutFolder) -> None:
+    """Solve cameras for photographs, and write them as a COLMAP dataset."""
+    from viewsmith.datasets.poses import solve_poses
+
+    solution = solve_poses(photos, out, reporter)
+    reporter(Result({"dataset": str(out), **asdict(solution)}))
+    for name in solution.unregistered:
+        print(f"Not registered: {name}")
+    print(
+        f"Solved {solution.registered:,} cameras and {solution.points:,} points into {out}, "
+        f"with a reprojection error of {solution.reprojection_error_px:.2f} px"
+    )
 
 
 @app.command(hidden=True)

@@ -1,4 +1,4 @@
-"""Opening a COLMAP model with pycolmap, which trusts its input.
+"""Opening and saving COLMAP models with pycolmap, which trusts its input.
 
 Given a cut binary file it hangs or invents values. In text it cuts names at a space, and drops images whose
 empty second line an editor has removed. So binary files are measured first, and text is read from a tidied copy.
@@ -17,6 +17,7 @@ from viewsmith.datasets.limits import MAX_VIEWS, check_limit
 from viewsmith.exchange.errors import ViewsmithError
 
 MODEL_FILES = ("cameras", "images", "points3D", "rigs", "frames")
+TEST_LIST = "test.txt"  # The names of held-out images, where the reference splat trainer looks for them.
 
 _U32, _U64 = struct.Struct("<I").unpack_from, struct.Struct("<Q").unpack_from
 _POSE_BYTES = 7 * 8
@@ -44,6 +45,19 @@ def open_model(folder: Path, suffix: str) -> Any:
         ) from error
     check_limit(folder, model.num_images(), MAX_VIEWS, "images")
     return model
+
+
+def save_model(model: Any, folder: Path, test_list: str = "") -> None:
+    """Into `sparse/0`, which is no model until `images.bin` arrives, last."""
+    home = folder / "sparse" / "0"
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "images.bin").unlink(missing_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        model.write_binary(scratch)
+        if test_list:
+            Path(scratch, TEST_LIST).write_text(test_list, "utf-8")
+        for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == "images.bin"):
+            file.replace(home / file.name)
 
 
 def _read_text(model: Any, folder: Path) -> None:

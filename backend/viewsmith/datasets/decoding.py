@@ -38,10 +38,13 @@ def image_size(path: Path) -> tuple[int, int]:
 
 def exif_orientation(path: Path) -> int:
     """EXIF's code for how viewers turn the stored pixels; 1 is not at all."""
-    if path.suffix.lower() not in (".jpg", ".jpeg"):
-        return 1
-    with _reading(path), Image.open(path, formats=_FORMATS) as image:
-        return image.getexif().get(ExifTags.Base.Orientation, 1)
+    return _exif(path).get(ExifTags.Base.Orientation, 1)
+
+
+def exif_lens(path: Path) -> str:
+    """The same for photographs from one camera at one zoom."""
+    tags = _exif(path)
+    return repr([tags.get(ExifTags.Base[name]) for name in ("Model", "FocalLength", "FocalLengthIn35mmFilm")])
 
 
 def is_plain_picture(path: Path, modes: tuple[str, ...]) -> bool:
@@ -106,6 +109,14 @@ def _decode(path: Path) -> Image.Image:
         check_limit(path, image.width * image.height, MAX_PIXELS, "pixels")
         image.load()
         return image
+
+
+def _exif(path: Path) -> dict[int, Any]:
+    if path.suffix.lower() not in (".jpg", ".jpeg"):
+        return {}
+    with _reading(path), Image.open(path, formats=_FORMATS) as image:
+        exif = image.getexif()
+        return {**exif.get_ifd(ExifTags.IFD.Exif), **exif}
 
 
 def _is_exr(path: Path) -> bool:

@@ -1,8 +1,6 @@
 """Writing a dataset for another tool. Poses and points stay in the source's frame."""
 
-import re
 import shutil
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from PIL import Image
 
 from viewsmith.datasets.decoding import exif_orientation, is_plain_picture
 from viewsmith.datasets.export_formats import FORMATS, Format
+from viewsmith.datasets.finding import plain_stems
 from viewsmith.datasets.images import for_each_view, load_depth, load_photo
 from viewsmith.datasets.model import Dataset, DepthMap, Mask, View
 from viewsmith.datasets.orientation import find_up
@@ -42,7 +41,8 @@ def export_dataset(dataset: Dataset, to: str, folder: Path, report: Report = ign
     (folder / target.index).unlink(missing_ok=True)
     depth_unit = _depth_unit(views, to, report) if target.depth_name and any(view.depth for view in views) else None
     masked = target.mask_name is not None and (undistort or any(view.masks for view in views))
-    writer = _ViewWriter(to, target, folder, _stems(views), undistort, masked, depth_unit)
+    stems = dict(zip(views, plain_stems([str(view.image or view.name) for view in views]), strict=True))
+    writer = _ViewWriter(to, target, folder, stems, undistort, masked, depth_unit)
     written = tuple(for_each_view(writer.write, views, "Writing views", report))
     (folder / POINTS_FILE).unlink(missing_ok=True)
     if dataset.points and to != "colmap":
@@ -91,15 +91,6 @@ def _depth_unit(views: list[View], to: str, report: Report) -> float:
         return 0 if depth is None else float(depth.max())
 
     return (max(for_each_view(farthest, views, "Measuring depths", report)) or 1) / 65535
-
-
-def _stems(views: list[View]) -> dict[View, str]:
-    """Plain, distinct file names: the source's own if they are so. No name can lead out of the folder."""
-    names = [Path(view.image.name if view.image else view.name).stem for view in views]
-    stems = [re.sub(r"[^\w-]", "_", name)[:60] or "view" for name in names]
-    if Counter(map(str.casefold, stems)).most_common(1)[0][1] > 1:
-        stems = [f"{number:0{len(str(len(views)))}}_{stem}" for number, stem in enumerate(stems, 1)]
-    return dict(zip(views, stems, strict=True))
 
 
 @dataclass(frozen=True)

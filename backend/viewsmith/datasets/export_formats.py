@@ -1,6 +1,5 @@
 """What each format can hold, and how it lists its views. `export` writes the pixels."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from viewsmith.datasets.colmap import OPENCV_FROM_BLENDER, TEST_LIST
-from viewsmith.datasets.colmap_files import import_pycolmap
+from viewsmith.datasets.colmap import OPENCV_FROM_BLENDER
+from viewsmith.datasets.colmap_files import import_pycolmap, save_model
 from viewsmith.datasets.lenses import colmap_camera
 from viewsmith.datasets.model import Dataset, Lens, View
 from viewsmith.exchange.atomic import write_json
@@ -144,19 +143,6 @@ def _write_colmap(dataset: Dataset, folder: Path) -> None:
             model.add_point3D(position, pycolmap.Track(), colour)
     held_out = "".join(f"{Path(view.name).name}\n" for view in dataset.views if view.split == "test")
     save_model(model, folder, held_out)
-
-
-def save_model(model: Any, folder: Path, test_list: str = "") -> None:
-    """Into `sparse/0`, which is no model until `images.bin` arrives, last."""
-    home = folder / "sparse" / "0"
-    home.mkdir(parents=True, exist_ok=True)
-    (home / "images.bin").unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-        model.write_binary(scratch)
-        if test_list:
-            Path(scratch, TEST_LIST).write_text(test_list, "utf-8")
-        for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == "images.bin"):
-            file.replace(home / file.name)
 
 
 FORMATS = {

@@ -23,6 +23,14 @@ def clean_name(name: str) -> str:
     return re.sub(r"(?<![^/])(\./+)+", "", name.replace("\\", "/"))
 
 
+def plain_stems(names: list[str]) -> list[str]:
+    """Stems for copies of these files: their own, if plain and distinct. None can lead out of a folder."""
+    stems = [re.sub(r"[^\w-]", "_", Path(name).stem)[:60] or "view" for name in names]
+    if len(set(map(str.casefold, stems))) == len(stems):
+        return stems
+    return [f"{number:0{len(str(len(stems)))}}_{stem}" for number, stem in enumerate(stems, 1)]
+
+
 def photographs(folder: Path) -> list[str]:
     """The sorted relative names of the images under `folder`, less hidden ones such as macOS's `._*`."""
     names = []

@@ -13,6 +13,7 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.transforms import check_version
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_NEVER_NULL = CAMERA_KEYS - {"distortion_params"}
 _NGP_KEYS = {"aabb_scale", "aabb", "scale", "offset", "is_fisheye", "integer_depth_scale", "n_frames"}
 _NERFSTUDIO_KEYS = {"camera_model", "applied_transform", "orientation_override", "train_filenames"}
 _BLENDERNERF_KEYS = {"aabb_scale", "camera_angle_x", "camera_angle_y", "fl_x", "fl_y", "k1", "k2", "p1", "p2"}
@@ -60,13 +61,13 @@ def _parse(path: Path) -> Any:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A null stands for an absent key."""
+    """A null stands for an absent key, except for a camera's numbers: JavaScript writes NaN as null."""
     values = dict(pairs)
     if len(values) < len(pairs):
         for key, value in pairs:
             if values[key] != value:
                 raise ValueError(f'"{key:.40}" is given twice, with different values')
-    return {key: value for key, value in values.items() if value is not None}
+    return {key: value for key, value in values.items() if value is not None or key in _NEVER_NULL}
 
 
 def _dialect(path: Path, top: dict[str, Any], frames: list[dict[str, Any]]) -> str:

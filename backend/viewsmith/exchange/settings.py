@@ -3,6 +3,7 @@
 METHODS = {
     "ngp": "Hash-grid NeRF",
     "splats": "Gaussian splats",
+    "nerf": "Original NeRF",
 }
 DEFAULT_METHOD = "ngp"
 DEFAULT_SECONDS = 60.0

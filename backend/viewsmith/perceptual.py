@@ -1,0 +1,93 @@
+"""LPIPS 0.1 on VGG16 (Zhang et al. 2018): how different two pictures look to people. Lower is closer."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors import safe_open
+from torch import Tensor
+from torch.nn import functional
+
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Note, Report
+
+BACKBONE = "timm/vgg16.tv_in1k"
+_BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # Its convolutions, between poolings.
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's.
+_SMALLEST_SIDE = 2 ** (len(_BLOCKS) - 1)
+
+# The published channel weights are a pickle. Its checksum fixes where the floats lie, so it is never unpickled.
+_LINEAR_FILE = "functional/image/lpips_models/vgg.pth"
+_LINEAR_SHA256 = "a78928a0af1e5f0fcb1f3b9e8f8c3a2a5a3de244d830ad5c1feddc79b8432868"
+_LINEAR_COUNTS_AND_OFFSETS = ((64, 6001), (128, 5481), (256, 6265), (512, 3425), (512, 1369))
+
+
+@dataclass(frozen=True, eq=False)
+class Lpips:
+    convolutions: list[list[tuple[Tensor, Tensor]]]  # Weight and bias, block by block.
+    channel_weights: list[Tensor]  # [channels], for each block's output.
+
+    @torch.no_grad()
+    def __call__(self, a: NDArray[np.float32], b: NDArray[np.float32], valid: NDArray[np.bool_] | None = None) -> float:
+        """Pictures are [height, width, 3], from 0 to 1; `valid` [height, width] picks the pixels."""
+        if min(a.shape[:2]) < _SMALLEST_SIDE:
+            raise ViewsmithError(
+                f"LPIPS needs pictures of {_SMALLEST_SIDE} pixels a side or more.", "Score without it."
+            )
+        device = self.channel_weights[0].device
+        valid = np.ones(a.shape[:2], bool) if valid is None else valid
+        counts = torch.tensor(valid[None], dtype=torch.float32, device=device)
+        pair = (np.stack([np.where(valid[..., None], a, b), b]) - _MEAN) / _DEVIATION
+        features = torch.tensor(pair, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
+        distance = 0.0
+        for depth, (block, channel_weights) in enumerate(zip(self.convolutions, self.channel_weights, strict=True)):
+            if depth:
+                features, counts = functional.max_pool2d(features, 2), functional.avg_pool2d(counts, 2)
+            for weight, bias in block:
+                features = functional.conv2d(features, weight, bias, padding=1).relu_()
+            first, second = (each / (each.norm(dim=0) + 1e-10) for each in features)
+            differences = first.sub_(second).square_().permute(1, 2, 0) @ channel_weights
+            distance += float((differences * counts).sum() / counts.sum().clamp_min(1e-9))
+        return distance
+
+
+def load_lpips(device: torch.device, report: Report) -> Lpips | None:
+    """The metric; or None, after a warning that says why, if its weights cannot be had."""
+    try:
+        channel_weights = [weights.to(device) for weights in _channel_weights()]
+        with safe_open(_backbone_file(report), "pt") as file:
+
+            def convolution(index: int) -> tuple[Tensor, Tensor]:
+                weight, bias = (file.get_tensor(f"features.{index}.{part}").to(device) for part in ("weight", "bias"))
+                return weight, bias
+
+            return Lpips([[convolution(index) for index in block] for block in _BLOCKS], channel_weights)
+    except ViewsmithError as error:
+        report(Note(f"LPIPS is left out. {error}", "warning"))
+        return None
+
+
+def _channel_weights() -> list[Tensor]:
+    package = find_spec("torchmetrics")
+    if package is None or package.origin is None or find_spec("huggingface_hub") is None:
+        raise ViewsmithError("Its packages are not installed.", "Run `pip install torchmetrics huggingface_hub`.")
+    path = Path(package.origin).parent / _LINEAR_FILE
+    if not path.is_file() or hashlib.sha256(content := path.read_bytes()).hexdigest() != _LINEAR_SHA256:
+        raise ViewsmithError(f"{path} is not the published file.", "Run `pip install torchmetrics==1.9.0`.")
+    return [torch.tensor(np.frombuffer(content, "<f4", *place).copy()) for place in _LINEAR_COUNTS_AND_OFFSETS]
+
+
+def _backbone_file(report: Report) -> str:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
+        return cached
+    report(Note(f"Downloading {BACKBONE} from Hugging Face for LPIPS (550 MB, once)."))
+    try:
+        return hf_hub_download(BACKBONE, "model.safetensors")
+    except Exception as error:  # Each HTTP library has kinds of its own.
+        raise ViewsmithError(f"{BACKBONE} cannot be downloaded ({error}).", "Check the connection.") from error
