@@ -1,5 +1,5 @@
 import sys
 
-from .background import main
+from .background import run_and_exit
 
-sys.exit(main(sys.argv[1:]))
+run_and_exit(sys.argv[1:])

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import bpy
 
@@ -48,6 +49,18 @@ def main(argv: Sequence[str]) -> int:
         report(Failure(failure.message, failure.remedy))
         return 1
     return 0
+
+
+def run_and_exit(argv: Sequence[str]) -> NoReturn:
+    code = main(argv)
+    if bpy.app.binary_path:
+        sys.exit(code)
+    # The bpy module can hang or crash while Python shuts down, when all the work is long done.
+    with suppress(OSError):
+        Path(bpy.app.tempdir).rmdir()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
 
 
 def _parser() -> Parser:

@@ -13,6 +13,7 @@ from viewsmith.exchange.capture_arguments import (
     positive,
     settings_from,
 )
+from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report, Result
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, write_transforms
 
@@ -21,7 +22,7 @@ from .scene import staging
 from .scene.blend_files import open_scene, refuse_blocked_drivers
 from .scene.cameras import camera_of, play_shot, shot_frames, with_longer_side
 from .scene.capture import capture, captured_as
-from .scene.dataset_import import into_dataset_frame
+from .scene.dataset_import import dataset_roots, placement_under
 from .scene.truth import render_truth
 
 
@@ -57,15 +58,17 @@ def _shot(arguments: argparse.Namespace, report: Report) -> None:
     """Write the active camera of every frame to a transforms JSON."""
     scene = _scene(arguments)
     staging.reveal_helpers(scene, CaptureSettings())
+    root = next((obj for obj in dataset_roots(scene) if obj.name == arguments.relative_to), None)
+    if arguments.relative_to and root is None:
+        raise ViewsmithError(f'"{arguments.relative_to}" carries no imported dataset.', "Import the dataset again.")
     names, cameras = [], []
     for obj in play_shot(scene, shot_frames(scene)):
         names.append(obj.name)
-        cameras.append(camera_of(obj, scene))
+        camera = camera_of(obj, scene)
+        cameras.append(placement_under(root).camera(camera) if root else camera)  # The root may be animated too.
     refuse_blocked_drivers()
     if arguments.size:
         cameras = [with_longer_side(camera, arguments.size) for camera in cameras]
-    if arguments.relative_to:
-        cameras = into_dataset_frame(cameras, scene, arguments.relative_to)
     if arguments.out.exists():
         read_transforms(arguments.out)  # Refuses a file that is not ours to replace.
     arguments.out.parent.mkdir(parents=True, exist_ok=True)

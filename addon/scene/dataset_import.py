@@ -11,11 +11,13 @@ import numpy as np
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.ply import read_vertices
+from viewsmith.exchange.requests import rows_of
 from viewsmith.exchange.transforms import POINTS_FILE, read_transforms
 
-from .cameras import pose_camera, set_render_grid, viewport_depsgraph
+from ..worker.subject import Placement
+from .cameras import pose_camera, set_render_grid
 from .marking import mark
-from .photographs import PIXEL_HEIGHT
+from .photographs import FRAME_SHAPE
 from .rig_preview import drawing_size
 from .surfaces import Array
 
@@ -58,22 +60,19 @@ def world_from_dataset(root: Any) -> Array:
     return np.array(root.matrix_world, np.float64) @ np.array(root[_ROOT_FROM_DATASET]).reshape(4, 4)
 
 
-def into_dataset_frame(cameras: list[Camera], scene: bpy.types.Scene, root_name: str) -> list[Camera]:
-    """Cameras of the scene, as a field that was trained on the imported dataset needs them."""
-    root = next((obj for obj in dataset_roots(scene) if obj.name == root_name), None)
-    if root is None:
-        raise ViewsmithError(f'"{root_name}" is not the root of an imported dataset.', "Import the dataset again.")
-    matrix = world_from_dataset(root.evaluated_get(viewport_depsgraph(scene)))
-    scale = np.cbrt(np.linalg.det(matrix[:3, :3]))
-    if scale <= 0 or not np.allclose(matrix[:3, :3].T @ matrix[:3, :3] / scale**2, np.eye(3), atol=1e-5):
-        raise ViewsmithError(f'"{root_name}" is mirrored or stretched.', "Give it one positive scale on every axis.")
-    return [_moved(camera, np.linalg.inv(matrix)) for camera in cameras]
+def placement_under(root: Any) -> Placement:
+    """How a field that was trained on the dataset stands in the scene."""
+    placement = Placement(rows_of(world_from_dataset(root)))
+    if not placement.keeps_shape:
+        raise ViewsmithError(
+            f'"{root.name}", which carries the dataset, is stretched or mirrored.',
+            "Give it the same positive scale on every axis.",
+        )
+    return placement
 
 
-def _moved(camera: Camera, similarity: Array) -> Camera:
-    pose = similarity @ camera.world_from_camera
-    pose[:3, :3] /= np.linalg.norm(pose[:3, :3], axis=0)
-    return replace(camera, world_from_camera=pose)
+def _moved(camera: Camera, rigid: Array) -> Camera:
+    return replace(camera, world_from_camera=rigid @ camera.world_from_camera)
 
 
 def _near_origin(upright: Array, cameras: list[Camera]) -> Array:
@@ -97,10 +96,13 @@ def _put_behind(lens: Any, path: Path, camera: Camera, first: Camera) -> None:
     background = lens.background_images.new()
     background.image, background.alpha = bpy.data.images.load(str(path)), 1.0
     lens.show_background_images = True
-    frame_shape = (first.width / first.fx) / (first.height / first.fy)
-    if not np.isclose((camera.width / camera.fx) / (camera.height / camera.fy), frame_shape, rtol=1e-7):
-        background.frame_method = "FIT" if camera.width / camera.height > frame_shape else "CROP"
-        lens[PIXEL_HEIGHT] = camera.fx / camera.fy
+    if not np.isclose(_shape(camera), _shape(first), rtol=1e-7):
+        background.frame_method = "FIT" if camera.width / camera.height > _shape(first) else "CROP"
+        lens[FRAME_SHAPE] = _shape(camera)
+
+
+def _shape(camera: Camera) -> float:
+    return (camera.width / camera.fx) / (camera.height / camera.fy)
 
 
 def _points_mesh(path: Path, root_from_dataset: Array) -> Any:

@@ -27,9 +27,9 @@ _UNSEEN = {
     "Object": r"data|parent\w*|matrix_\w+|location|rotation_\w+|scale|dimensions|delta_\w+|lock_\w+|constraints|pose"
     r"|vertex_groups|display\w*|show_(?!instancer_for_render)\w+|hide_(select|viewport)|motion_path"
     r"|animation_visualization|image_user|instance_collection|rigid_body\w*|soft_body|collision|field",
-    "RenderSettings": r"engine|resolution_\w+|pixel_aspect_\w|filepath|image_settings|ffmpeg|bake\w*|border_\w+|threads\w*"
+    "RenderSettings": r"engine|resolution_\w+|pixel_aspect_\w|filepath|image_settings|ffmpeg|bake\w*|border_\w+"
     r"|fps\w*|stamp_\w+|views|stereo_views|use_(file_extension|overwrite|placeholder|lock_interface|crop_to_border)"
-    r"|compositor_\w+|sequencer_\w+|motion_blur_\w+|ppm_\w+",
+    r"|compositor_\w+|sequencer_\w+|motion_blur_\w+|ppm_\w+|threads\w*",
     "SceneEEVEE": r"taa_(render_)?samples",
     "CyclesRenderSettings": r"samples|seed|device|debug_\w+|use_preview_\w+|bake_type",
     "ViewLayer": r"objects|depsgraph|active_\w+|freestyle_settings|use_pass_\w+",

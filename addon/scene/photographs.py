@@ -14,8 +14,8 @@ from .cameras import camera_of, with_longer_side
 from .fingerprint import digest, file_digest
 from .marking import is_marked
 
-# On a camera's data: its photograph's pixel height by width, which Blender can hold only once for a whole scene.
-PIXEL_HEIGHT = "viewsmith_pixel_height"
+# On an imported camera's data: its own frame's width by height, which Blender holds only once for a whole scene.
+FRAME_SHAPE = "viewsmith_frame_shape"
 
 
 @dataclass(frozen=True)
@@ -55,20 +55,22 @@ def photograph_of(obj: Any, scene: bpy.types.Scene, longer_side: int) -> Photogr
         return None
     _check(background, obj.name)
     width, height = background.image.size
-    camera = _over_picture(camera_of(obj, scene), background, obj.data.get(PIXEL_HEIGHT, 1.0))
+    camera = _over_picture(camera_of(obj, scene), background, obj.data.get(FRAME_SHAPE))
     image, shrinks = background.image, max(width, height) > longer_side
     image.buffers_free()  # Hundreds of photographs do not fit in memory at once.
     return Photograph(with_longer_side(camera, longer_side) if shrinks else camera, image)
 
 
-def _over_picture(framed: Camera, background: Any, pixel_height: float) -> Camera:
+def _over_picture(framed: Camera, background: Any, own_shape: float | None) -> Camera:
     """The camera whose frame is the picture. Spans are in units of the focal length."""
     width, height = background.image.size
     span_x, span_y = framed.width / framed.fx, framed.height / framed.fy
-    if background.frame_method != "STRETCH":
+    if own_shape:
+        span_y = span_x / own_shape
+    elif background.frame_method != "STRETCH":
         choose = min if background.frame_method == "FIT" else max
         span_x = choose(span_x, span_y * width / height)
-        span_y = span_x * height / width * pixel_height
+        span_y = span_x * height / width
     fx, fy = width / (span_x * background.scale), height / (span_y * background.scale)
     cx = width / 2 + (framed.cx - framed.width / 2) / framed.fx * fx
     cy = height / 2 + (framed.cy - framed.height / 2) / framed.fy * fy

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-import bpy
 import numpy as np
 from numpy.typing import NDArray
 
 from viewsmith.exchange.transforms import Frame
+
+from .colour import stored_pixels
 
 _POINTS = 100_000
 _VIEWS = 24  # More would only show the same surfaces again.
@@ -18,21 +19,10 @@ def seed_points(folder: Path, frames: list[Frame]) -> tuple[NDArray[np.float64],
     random = np.random.default_rng(0)
     positions, colours = [], []
     for frame in frames:
-        depth, rgba = np.load(folder / str(frame.depth)), _read_rgba(folder / str(frame.image))
+        depth, rgba = np.load(folder / str(frame.depth)), stored_pixels(folder / str(frame.image))
         solid = np.flatnonzero((depth > 0) & (rgba[..., 3] > 0.5))
         picked = random.choice(solid, min(len(solid), _POINTS // len(frames)), replace=False)
         rows, columns = np.unravel_index(picked, depth.shape)
         positions.append(frame.camera.unproject(np.column_stack([columns, rows]) + 0.5, depth[rows, columns]))
         colours.append(np.rint(rgba[rows, columns, :3] * 255).astype(np.uint8))
     return np.concatenate(positions), np.concatenate(colours)
-
-
-def _read_rgba(path: Path) -> NDArray[np.float32]:
-    """Blender gives an 8-bit file's values as stored, with the bottom row first."""
-    image = bpy.data.images.load(str(path))
-    try:
-        rgba = np.empty((image.size[1], image.size[0], 4), np.float32)
-        image.pixels.foreach_get(rgba.ravel())
-    finally:
-        bpy.data.images.remove(image)
-    return rgba[::-1]

@@ -1,5 +1,6 @@
 """Readying a scene for training views. It changes the scene for good, so it is for a background Blender's copy."""
 
+import signal
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -19,7 +20,7 @@ _SIMULATING_MODIFIERS = {"CLOTH", "DYNAMIC_PAINT", "PARTICLE_SYSTEM", "SOFT_BODY
 
 
 def reveal_helpers(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
-    """Blender does not work out where an object is while it is disabled in viewports, as cameras and guides often are."""
+    """Blender does not place an object that is disabled in viewports, as cameras and guides often are."""
     cameras = [obj for obj in rendered_layer(scene).objects if obj.type == "CAMERA"]
     for obj in cameras + [obj for obj in scene.objects if obj.name == settings.guide]:
         obj.hide_viewport = False
@@ -61,13 +62,25 @@ def rendered_layer(scene: bpy.types.Scene) -> bpy.types.ViewLayer:
     return next((layer for layer in scene.view_layers if layer.use), scene.view_layers[0])
 
 
+def render_still(scene: bpy.types.Scene) -> None:
+    """Ctrl-C waits for the end. Raised inside an engine it would be swallowed, and leave half a picture as the result."""
+    interrupts = []
+    previous = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    try:
+        bpy.ops.render.render(scene=scene.name)
+    finally:
+        signal.signal(signal.SIGINT, previous or signal.default_int_handler)
+    if interrupts:
+        raise KeyboardInterrupt
+
+
 def with_render_depsgraph(scene: bpy.types.Scene, read: Callable[[bpy.types.Depsgraph], T]) -> T:
     """Call `read` on the scene as it renders, with render visibility, modifiers and levels of detail.
 
     Only a render engine is shown that, so this is one for a moment.
     """
     results: list[T] = []
-    errors: list[BaseException] = []
+    errors: list[Exception] = []
 
     class Reader(bpy.types.RenderEngine):
         bl_idname = "VIEWSMITH_READER"
@@ -76,7 +89,7 @@ def with_render_depsgraph(scene: bpy.types.Scene, read: Callable[[bpy.types.Deps
         def render(self, depsgraph: Any) -> None:
             try:
                 results.append(read(depsgraph))
-            except BaseException as error:  # Blender would only print it.
+            except Exception as error:  # Blender would only print it.
                 errors.append(error)
 
     render, engine = scene.render, scene.render.engine
@@ -85,7 +98,7 @@ def with_render_depsgraph(scene: bpy.types.Scene, read: Callable[[bpy.types.Deps
     bpy.utils.register_class(Reader)
     try:
         render.engine = Reader.bl_idname
-        bpy.ops.render.render(scene=scene.name)
+        render_still(scene)
     finally:
         render.engine = engine
         bpy.utils.unregister_class(Reader)
@@ -139,6 +152,7 @@ def _switch_off_effects(scene: bpy.types.Scene) -> None:
     render.use_border = render.use_motion_blur = render.use_multiview = render.use_freestyle = False
     render.use_compositing = render.use_sequencer = render.use_render_cache = False
     render.dither_intensity = 0
+    versions.set_file_format(render.image_settings, "PNG")  # A video format has demands even if nothing is written.
     # Stamps are burnt into the picture or, with the file's path and the machine's name, written beside it.
     _switch_off(render, "use_stamp")
 

@@ -68,7 +68,7 @@ class Studio:
         # The same noise in every view would be learnt as part of the scene.
         self.scene.cycles.seed = int(digest(frame.image)[:7], 16)
         try:
-            bpy.ops.render.render(scene=self.scene.name)
+            staging.render_still(self.scene)
             result = next(image for image in bpy.data.images if image.type == "RENDER_RESULT")
             self._save_png(result, folder / str(frame.image))
             passes = read_passes(result, self.scene) if wants_passes else None

@@ -12,6 +12,8 @@ from .surfaces import Array, Surfaces
 _MAX_BACKDROPS = 16
 _DWARFING = 1.5  # How many times larger than the whole subject a backdrop is, at least.
 _FLATNESS = 0.2  # Thickness by length.
+_SKY_DOME = 30  # How many times larger than what it holds.
+_UPWARDS = np.array([[0.01, 0.02, 1], [1, 0.1, 1], [-1, -0.1, 1], [0.1, -1, 1], [-0.1, 1, 1]])
 _MAX_VERTICES = 5_000_000  # Beyond this, boxes stand in for vertices.
 
 
@@ -24,7 +26,7 @@ class Subject:
 
 
 def find_subject(surfaces: Surfaces, camera: Camera | None, chosen: frozenset[str] = frozenset()) -> Subject:
-    """`chosen` names the subject's objects. Without any, it is all but the backdrops, of which `camera` gives a hint."""
+    """`chosen` names the subject's objects. Without any, it is all but the backdrops; `camera` helps to tell."""
     if not surfaces.parts:
         raise ViewsmithError("Nothing in the scene renders.", "Add an object, or enable one for rendering.")
     everything = np.arange(len(surfaces.parts))
@@ -51,23 +53,45 @@ def _backdrops(surfaces: Surfaces, camera: Camera | None) -> np.ndarray:
     for count in range(min(_MAX_BACKDROPS, len(by_size) - 1), 0, -1):
         largest, rest = by_size[:count], by_size[count:]
         framed = camera is not None and any(_shows_whole(camera, surfaces.corners[index]) for index in largest)
-        if not framed and _could_back(surfaces, largest, rest).all():
+        if framed or not _could_back(surfaces, largest, rest).all():
+            continue
+        if not any(_shuts_out(surfaces, part, rest, camera) for part in largest):
             return largest
     return by_size[:0]
 
 
 def _could_back(surfaces: Surfaces, candidates: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Which candidates dwarf the members, and either are flat or reach all around them."""
+    """Which candidates dwarf the members, and either are flat or make a stage for them."""
     low, high = surfaces.low[members].min(0), surfaces.high[members].max(0)
-    size, middle = np.linalg.norm(high - low), (low + high) / 2
-    own_low, own_high = surfaces.low[candidates], surfaces.high[candidates]
+    size, middle = float(np.linalg.norm(high - low)), (low + high) / 2
     corners = surfaces.corners[candidates]
     edges = np.linalg.norm(corners[:, [1, 2, 4]] - corners[:, :1], axis=2)  # Its own axes: a wall may stand askew.
-    flat = edges.min(1) < _FLATNESS * np.median(edges, axis=1)
-    around = ((own_low <= middle) & (middle <= own_high)).all(1)
-    # A solid block of ground may be neither, but then it is far larger.
-    beneath = ((own_low <= low - size) & (high + size <= own_high))[:, :2].all(1) & (edges.max(1) > 20 * size)
-    return (edges.max(1) > _DWARFING * size) & (flat | around | beneath)
+    dwarfing = edges.max(1) > _DWARFING * size
+    backing = dwarfing & (edges.min(1) < _FLATNESS * np.median(edges, axis=1))
+    for place in np.flatnonzero(dwarfing & ~backing):
+        backing[place] = _is_stage(surfaces, candidates[place], middle, size)
+    return backing
+
+
+def _is_stage(surfaces: Surfaces, part: int, middle: Array, size: float) -> bool:
+    """A room, a dome, a hill or a photographer's sweep lies all beneath a thing and leaves room above it.
+
+    A head does neither for its eyes.
+    """
+    below = [surfaces.distance_along(middle, way, [part]) for way in -_UPWARDS]
+    above = [surfaces.distance_along(middle, way, [part]) for way in _UPWARDS]
+    spare = np.minimum(middle - surfaces.low[part], surfaces.high[part] - middle)[:2].min()
+    return bool(np.isfinite(below).all() and np.median(above) > size and min(above) > size / 2 and spare > size)
+
+
+def _shuts_out(surfaces: Surfaces, part: int, rest: np.ndarray, camera: Camera | None) -> bool:
+    """Whether `part` is a shell that hides the rest from the artist, and so is the subject itself."""
+    low, high = surfaces.low[rest].min(0), surfaces.high[rest].max(0)
+    if not surfaces.parts[part].holds((low + high) / 2):
+        return False
+    if camera is not None:
+        return not surfaces.parts[part].holds(camera.position)
+    return bool(np.linalg.norm(surfaces.high[part] - surfaces.low[part]) < _SKY_DOME * np.linalg.norm(high - low))
 
 
 def _shows_whole(camera: Camera, corners: Array) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def blender_command(addon_folder: Path, binary: str) -> list[str]:
-    """Append `[--events FILE] [--stop-with-stdin] COMMAND ...`. Without a `binary`, this Python's bpy module is used."""
+    """Append `[--events FILE] [--stop-with-stdin] COMMAND ...`. Without a `binary`, this Python's bpy is used."""
     script, backend_folder = str(addon_folder / "launch.py"), str(Path(__file__).parents[1])
     if binary:
         # The user's preferences stay on: they name the GPU that Cycles renders with.

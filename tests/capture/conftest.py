@@ -1,0 +1,7 @@
+import pytest
+from capture_scenes import empty_scene
+
+
+@pytest.fixture
+def scene():
+    return empty_scene()
