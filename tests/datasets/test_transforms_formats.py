@@ -227,6 +227,7 @@ def test_blendernerfs_portrait_focal_length_is_corrected_and_no_other(tmp_path):
         ({"fl_x": None, "fl_y": None}, {}, "no focal length"),
         ({"fl_x": None, "camera_angle_x": 40}, {}, "radians"),
         ({"fl_x": "1,5"}, {}, "a number"),
+        ({"aabb_scale": 1}, {"cx": None}, "a number"),
         ({"fl_x": -60}, {}, "focal length -60"),
         ({"h": None}, {}, '"h" is missing'),
     ],

@@ -1,0 +1,102 @@
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+from sample_datasets import noise, save_image
+from scipy.ndimage import gaussian_filter, map_coordinates
+
+from viewsmith.datasets import load_dataset
+from viewsmith.datasets.pairing import choose_pairs
+from viewsmith.datasets.poses import solve_poses
+from viewsmith.exchange.camera import Camera, look_at
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import EventReader, Note, Progress
+
+ANGLES = np.radians(np.arange(20, 76, 11))
+CAMERAS = [
+    Camera(
+        320,
+        240,
+        380,
+        380,
+        160,
+        120,
+        look_at(np.array([3 * np.cos(a), 3 * np.sin(a), 2 + np.sin(9 * a) / 3]), np.zeros(3)),
+    )
+    for a in ANGLES
+]
+
+
+def photograph(camera):
+    """The corner of a room, whose three planes are covered in blotches."""
+    blotches = gaussian_filter(np.random.default_rng(0).normal(size=(3, 400, 400)), (0, 2, 2))
+    pixels = np.dstack(np.meshgrid(np.arange(camera.width), np.arange(camera.height))) + 0.5
+    directions = camera.unproject(pixels, np.ones(pixels.shape[:2])) - camera.position
+    depths = np.where(directions < 0, -camera.position / directions, np.inf)
+    plane, points = depths.argmin(axis=2), camera.unproject(pixels, depths.min(axis=2))
+    u, v = (np.take_along_axis(points, (plane[..., None] + shift) % 3, 2)[..., 0] * 70 for shift in (1, 2))
+    return (128 + 400 * map_coordinates(blotches, [plane, u, v], order=1)).clip(0, 255).astype(np.uint8)
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for index, camera in enumerate(CAMERAS):
+        save_image(tmp_path / f"photos/été {index}.JPG", photograph(camera), quality=95)
+    return tmp_path / "photos"
+
+
+def test_cameras_are_solved_and_strays_are_reported(photos):
+    save_image(photos / "receipt.png", noise(100, 200))
+    (photos / "._été 0.JPG").write_bytes(b"\0\5\26\7")
+    events = []
+    solution = solve_poses(photos, photos / "solved", events.append)
+    assert (solution.registered, solution.unregistered) == (6, ["receipt.png"])
+    assert "receipt.png" in next(event.text for event in events if isinstance(event, Note))
+    stages = [event.stage for event in events if isinstance(event, Progress)]
+    assert list(dict.fromkeys(stages)) == ["Finding features", "Matching", "Placing cameras"]
+
+    dataset = load_dataset(photos / "solved")
+    assert dataset.warnings == ()
+    np.testing.assert_array_equal(Image.open(dataset.views[2].image), Image.open(photos / "été 2.JPG"))
+    assert dataset.views[0].camera.fx == pytest.approx(380, rel=0.03)
+
+    def relative_to_the_first(cameras):
+        poses = np.linalg.inv(cameras[0].world_from_camera) @ np.array([each.world_from_camera for each in cameras])
+        poses[:, :3, 3] /= np.linalg.norm(poses[-1, :3, 3])
+        return poses
+
+    solved = [view.camera for view in dataset.views]
+    np.testing.assert_allclose(relative_to_the_first(solved), relative_to_the_first(CAMERAS), atol=0.02)
+
+
+def test_too_little_overlap_gets_advice(tmp_path):
+    save_image(tmp_path / "photos/blank.png", np.zeros((96, 128), np.uint8))
+    with pytest.raises(ViewsmithError, match="at least 3"):
+        solve_poses(tmp_path / "photos", tmp_path / "out")
+    for seed in range(3):
+        save_image(tmp_path / f"photos/{seed}.png", noise(128, 96, seed=seed))
+    with pytest.raises(ViewsmithError, match=r"overlap too little.*two thirds"):
+        solve_poses(tmp_path / "photos", tmp_path / "out")
+    assert [entry.name for entry in (tmp_path / "out").iterdir()] == [".viewsmith-poses"]
+
+
+def test_a_cancelled_solve_leaves_no_dataset(photos, tmp_path):
+    flags = ["--events", tmp_path / "events", "--stop-with-stdin"]
+    command = [sys.executable, "-m", "viewsmith", *flags, "poses", photos, "--out", tmp_path / "out"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as worker:
+        while not EventReader(tmp_path / "events").read() and worker.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.05)  # Into pycolmap.
+    assert worker.returncode == 130
+    assert not (tmp_path / "out/sparse").exists()
+
+
+def test_a_photograph_is_paired_with_its_like_however_far_apart_their_names():
+    previews = list(np.random.default_rng(0).integers(0, 256, (60, 30, 128), np.uint8))
+    previews[55] = previews[20][::-1]
+    pairs = choose_pairs(previews)
+    assert {(20, 55), (20, 21), (58, 59)} <= set(pairs)
+    assert len(pairs) <= 600
