@@ -3,6 +3,7 @@
 import glob
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 import bpy
 
@@ -18,7 +19,7 @@ def save_copy(path: Path, scene: bpy.types.Scene) -> list[str]:
     return [str(path), f"--scene={scene.name}", *(["--trust-scripts"] if _scripts_are_trusted() else [])]
 
 
-def open_scene(blend: Path | None, name: str | None, *, trust_scripts: bool) -> bpy.types.Scene:
+def open_scene(blend: Path | None, name: str | None, *, trust_scripts: bool) -> Any:
     """Without `blend`, the scene comes from the file that is already open."""
     if blend is not None:
         _open_file(blend, trust_scripts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import bpy
 import numpy as np
@@ -51,7 +52,7 @@ def camera_on_grid(obj: bpy.types.Object, size: tuple[int, int], pixel_height: f
 
 def pose_camera(obj: bpy.types.Object, camera: Camera) -> None:
     """Make the parentless `obj` see what `camera` sees, once `set_render_grid` has given the scene its pixels."""
-    lens = obj.data
+    lens: Any = obj.data
     lens.type, lens.sensor_fit = "PERSP", "HORIZONTAL"
     lens.lens = float(np.clip(36 * camera.fx / camera.width, *_LENS_RANGE_MM))
     lens.sensor_width = lens.lens * camera.width / camera.fx
@@ -124,7 +125,7 @@ def _keeping_frame_and_camera(scene: bpy.types.Scene) -> Iterator[None]:
         scene.camera = camera
 
 
-def _perspective_lens(obj: bpy.types.Object) -> bpy.types.Camera:
+def _perspective_lens(obj: Any) -> bpy.types.Camera:
     if obj.type != "CAMERA":
         raise ViewsmithError(f'"{obj.name}" acts as a camera but is not one.', "Make a real camera the active one.")
     if obj.data.type != "PERSP":

@@ -73,7 +73,7 @@ def captured_as(dataset: Path) -> tuple[CaptureSettings, str]:
     """The settings, with the frame filled in, and the scene's fingerprint."""
     try:
         record = _stored_record(dataset)
-        stored = {name: tuple(each) if isinstance(each, list) else each for name, each in record["settings"].items()}
+        stored = record["settings"] | {name: tuple(record["settings"][name]) for name in ("size", "subject")}
         return CaptureSettings(**stored), record["fingerprint"]
     except (KeyError, TypeError, AttributeError) as error:
         raise ViewsmithError(f"{dataset} is not a finished capture of a scene.", "Capture the scene first.") from error

@@ -52,7 +52,7 @@ def show_dataset(scene: bpy.types.Scene, staged: Path, name: str = "Dataset") ->
 
 
 def dataset_roots(scene: bpy.types.Scene) -> list[bpy.types.Object]:
-    return [obj for obj in scene.objects if _ROOT_FROM_DATASET in obj]
+    return [obj for obj in scene.objects if obj.get(_ROOT_FROM_DATASET)]
 
 
 def world_from_dataset(root: Any) -> Array:
@@ -110,7 +110,7 @@ def _points_mesh(path: Path, root_from_dataset: Array) -> Any:
     positions = vertices.columns(("x", "y", "z"), np.float64) @ root_from_dataset[:3, :3].T + root_from_dataset[:3, 3]
     rgba = np.ones((len(positions), 4), np.float32)
     rgba[:, :3] = vertices.columns(("red", "green", "blue"), np.float32) / 255
-    mesh = bpy.data.meshes.new(path.stem)
+    mesh: Any = bpy.data.meshes.new(path.stem)
     mesh.vertices.add(len(positions))
     mesh.vertices.foreach_set("co", positions.astype(np.float32).ravel())
     mesh.color_attributes.new("Colour", "BYTE_COLOR", "POINT").data.foreach_set("color_srgb", rgba.ravel())

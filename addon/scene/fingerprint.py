@@ -14,6 +14,8 @@ from typing import Any
 import bpy
 import numpy as np
 
+from .versions import is_deprecated
+
 types: Any = bpy.types
 
 _NEVER_SEEN = re.compile(
@@ -127,7 +129,7 @@ class _Reader:
         unseen = [_NEVER_SEEN, *(_UNSEEN_PATTERNS[name] for name in _lineage(struct) if name in _UNSEEN_PATTERNS)]
         for name, definition in struct.bl_rna.properties.items():
             derived = definition.is_readonly and definition.type not in {"POINTER", "COLLECTION"}
-            if not derived and not any(pattern.fullmatch(name) for pattern in unseen):
+            if not derived and not is_deprecated(definition) and not any(pattern.fullmatch(name) for pattern in unseen):
                 yield self._value(struct, name)
         yield from _custom_properties(struct)
 

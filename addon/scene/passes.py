@@ -62,12 +62,12 @@ def read_passes(result: Any, scene: Any) -> Passes:
 
 def _read_uncompressed_exr(data: bytes) -> dict[str, NDArray[np.floating]]:
     multipart = struct.unpack_from("<i", data, 4)[0] & _MULTIPART_FLAG
-    headers, at = [], 8
+    headers, at = list[dict[str, bytes]](), 8
     while not headers or (multipart and data[at]):
         header, at = _read_header(data, at)
         headers.append(header)
     at += bool(multipart)
-    channels = {}
+    channels: dict[str, NDArray[np.floating]] = {}
     for header in headers:
         left, top, right, bottom = struct.unpack("<4i", header["dataWindow"])
         width, height = right - left + 1, bottom - top + 1

@@ -63,18 +63,19 @@ def rendered_layer(scene: bpy.types.Scene) -> bpy.types.ViewLayer:
 
 
 def render_still(scene: bpy.types.Scene) -> None:
-    """Ctrl-C waits for the end. Raised inside an engine it would be swallowed, and leave half a picture as the result."""
+    """Ctrl-C waits for the end. Inside an engine it would be swallowed, and leave half a picture as the result."""
     interrupts = []
     previous = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
     try:
-        bpy.ops.render.render(scene=scene.name)
+        with bpy.context.temp_override(scene=scene):  # The operator's own `scene` takes the active scene's frame.
+            bpy.ops.render.render()
     finally:
         signal.signal(signal.SIGINT, previous or signal.default_int_handler)
     if interrupts:
         raise KeyboardInterrupt
 
 
-def with_render_depsgraph(scene: bpy.types.Scene, read: Callable[[bpy.types.Depsgraph], T]) -> T:
+def with_render_depsgraph(scene: Any, read: Callable[[bpy.types.Depsgraph], T]) -> T:
     """Call `read` on the scene as it renders, with render visibility, modifiers and levels of detail.
 
     Only a render engine is shown that, so this is one for a moment.
@@ -86,7 +87,7 @@ def with_render_depsgraph(scene: bpy.types.Scene, read: Callable[[bpy.types.Deps
         bl_idname = "VIEWSMITH_READER"
         bl_label = "Viewsmith Reader"
 
-        def render(self, depsgraph: Any) -> None:
+        def render(self, depsgraph: Any) -> None:  # type: ignore[override]
             try:
                 results.append(read(depsgraph))
             except Exception as error:  # Blender would only print it.
@@ -131,7 +132,7 @@ def _engine(scene: bpy.types.Scene, settings: CaptureSettings) -> str:
     return "CYCLES" if engine == "VIEWSMITH" else versions.engine_identifier(engine)
 
 
-def _choose_engine(scene: bpy.types.Scene, engine: str, samples: int) -> None:
+def _choose_engine(scene: Any, engine: str, samples: int) -> None:
     try:
         scene.render.engine = engine
     except TypeError as error:

@@ -35,7 +35,7 @@ class Shape:
         return box_corners(self.vertices.min(0), self.vertices.max(0))
 
     @cached_property
-    def tree(self) -> BVHTree:
+    def tree(self) -> Any:
         return BVHTree.FromPolygons(self.vertices.tolist(), self.triangles.tolist(), all_triangles=True)
 
 
