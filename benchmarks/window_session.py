@@ -10,6 +10,8 @@ It installs the zip, and finds each button by moving the pointer over the sideba
 import importlib
 import os
 import statistics
+import struct
+import subprocess
 import sys
 import time
 import traceback
@@ -18,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import bpy
+import numpy as np
 
 Script = Iterator[float]  # Yields the seconds to wait.
 blender: Any = bpy
@@ -36,13 +39,14 @@ class Artist:
 
     def send(self, kind: str, value: str, x: int, y: int) -> Script:
         self.window.event_simulate(kind, value, x=x, y=y)
-        yield 0.02
+        yield 0.01
 
     def press(self, operator: str) -> Script:
         for y in range(self.sidebar.y + self.sidebar.height - 30, self.sidebar.y, -17):
             for share in (0.2, 0.45, 0.78):
                 x = self.sidebar.x + int(share * self.sidebar.width)
-                yield from self.send("MOUSEMOVE", "NOTHING", x, y)
+                for nudge in (1, 0):  # The first move only leaves the button before.
+                    yield from self.send("MOUSEMOVE", "NOTHING", x + nudge, y)
                 if f"bpy.ops.{operator}(" in self._operator_under_pointer():
                     yield from self.send("LEFTMOUSE", "PRESS", x, y)
                     yield from self.send("LEFTMOUSE", "RELEASE", x, y)
@@ -75,8 +79,13 @@ class Artist:
     def look(self, name: str) -> Script:
         self.area.tag_redraw()
         yield 0.7
-        with blender.context.temp_override(window=self.window):
-            blender.ops.screen.screenshot(filepath=str(OUT / f"{name}.png"))
+        # Under Xvfb, Blender's own screenshots are black.
+        dump = subprocess.run(["xwd", "-root", "-silent"], capture_output=True, check=True).stdout
+        width, height = struct.unpack_from(">II", dump, 16)
+        bgra = np.frombuffer(dump[-4 * width * height :], np.uint8).reshape(height, width, 4)
+        (OUT / f"{name}.png").write_bytes(
+            importlib.import_module("viewsmith.exchange.pictures").encode_png(bgra[..., 2::-1])
+        )
 
 
 def until(condition: Callable[[], object]) -> Script:

@@ -8,11 +8,10 @@ from typing import Any
 import bpy
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.requests import rows_of
 
 from ..worker.project import Project, Run
 from ..worker.subject import Placement
-from .dataset_import import dataset_roots, world_from_dataset
+from .dataset_import import dataset_roots, placement_under
 
 ANCHOR_KEY = "viewsmith_dataset"  # On the object that carries an imported dataset's frame: the dataset's path.
 
@@ -100,15 +99,8 @@ def anchor_of(scene: Any, dataset: Path) -> Any:
 
 
 def placement_of(scene: Any, run: Run) -> Placement:
-    if (anchor := anchor_of(scene, run.dataset)) is None:
-        return Placement()
-    placement = Placement(rows_of(world_from_dataset(anchor)))
-    if not placement.keeps_shape:
-        raise ViewsmithError(
-            f'"{anchor.name}", which carries the dataset, is stretched or mirrored.',
-            "Give it the same positive scale on every axis.",
-        )
-    return placement
+    anchor = anchor_of(scene, run.dataset)
+    return Placement() if anchor is None else placement_under(anchor)
 
 
 def retarget_paths(blend: str) -> list[tuple[Any, str, str]]:
