@@ -7,4 +7,4 @@ from viewsmith.kernels.binding import binder
 from viewsmith.kernels.gpu import ops
 
 # The interpreter wants to see `tl` from every function.
-bind = binder({"ops": ops, "Value": tl.tensor, "tl": tl}, triton.jit, tl.constexpr)
+bind = binder({"ops": ops, "Value": tl.tensor, "Values": tl.tuple, "tl": tl}, triton.jit, tl.constexpr)
