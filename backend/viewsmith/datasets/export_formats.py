@@ -1,5 +1,6 @@
 """What each format can hold, and how it lists its views. `export` writes the pixels."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,6 +103,10 @@ def _write_ngp(dataset: Dataset, folder: Path) -> None:
     content = _single_json(dataset) | _ngp_placement(dataset)
     if _is_fisheye(dataset.views[0].lens):
         content["is_fisheye"] = True
+    if content.get("fl_y") != content.get("fl_x"):
+        # nerfstudio's reader of this format takes pixels for square unless it finds both of these keys.
+        angle = 2 * math.atan(content["h"] / (2 * content["fl_y"]))
+        content |= {"camera_angle_y": angle, "y_fov": math.degrees(angle)}
     for frame, view in zip(content["frames"], dataset.views, strict=True):
         if view.depth:
             frame["depth_path"] = _relative(view.depth.path, folder)

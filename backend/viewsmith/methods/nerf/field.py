@@ -17,7 +17,7 @@ from viewsmith.methods.rays import Rays, camera_rays, frame_of, span_in_box
 
 _ENDLESS = 1e10
 # Samples times width in one call of a network: what a processor's cache holds, or a small GPU's memory.
-_ACTIVATIONS_ON_CPU, _ACTIVATIONS_ON_GPU = 2**21, 2**26
+_ACTIVATIONS_ON_CPU, _ACTIVATIONS_ON_GPU = 2**20, 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,4 +120,4 @@ def _mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 has the range of float32, so the loss needs no scaling. The encoding and compositing stay float32."""
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.autocast("cuda", torch.bfloat16)
-    return torch.autocast("cpu", enabled=False)
+    return torch.autocast("cpu", torch.bfloat16, enabled=device.type == "cpu" and torch.cpu._is_avx512_bf16_supported())
