@@ -15,9 +15,10 @@ _OCTANTS = np.array(list(itertools.product((0, 1), repeat=3)), np.int32)
 
 
 class Silhouettes:
-    def __init__(self, photos: list[Photo]) -> None:
+    def __init__(self, photos: list[Photo], clear_depths: list[float] | None = None) -> None:
+        """A view also sees through all that is nearer than its entry in `clear_depths`."""
         self._matrices = np.empty((len(photos), 3, 4))
-        self._sizes = np.empty((len(photos), 2))
+        self._sizes = np.empty((len(photos), 3))
         self._sums = np.zeros((len(photos), _MASK_SIDE + 1, _MASK_SIDE + 1), np.uint16)
         for view, photo in enumerate(photos):
             camera = photo.camera
@@ -25,7 +26,7 @@ class Silhouettes:
             mask = _pooled_mask(photo, pool)
             self._sums[view, 1 : mask.shape[0] + 1, 1 : mask.shape[1] + 1] = mask.cumsum(0).cumsum(1)
             self._matrices[view] = camera.pixel_from_world / [[pool], [pool], [1]]
-            self._sizes[view] = camera.width / pool, camera.height / pool
+            self._sizes[view] = camera.width / pool, camera.height / pool, clear_depths[view] if clear_depths else 0
 
     def count_views(self, centres: NDArray[np.floating], halves: NDArray[np.floating] | float) -> NDArray[np.int32]:
         """How many views may see each cube, or 0 if one of them sees clean through it."""

@@ -65,7 +65,7 @@ def find_space(photos: list[Photo], points: Points | None) -> tuple[FieldSpace, 
         if cube is not None and _holds_all_that_shows(cube, photos):
             return cube, True
     radius = float(np.percentile(np.abs(surface - centre).max(axis=1), 80))
-    return _cube(centre, float(np.clip(radius, 0.1 * distance, 2 * distance)) or 1.0), False
+    return _cube(centre, float(np.clip(radius, 0.3 * distance, 2 * distance)) or 1.0), False
 
 
 def _cube(centre: Array, radius: float) -> FieldSpace:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 
 from viewsmith.kernels.binding import binder
 from viewsmith.kernels.cpu import ops
@@ -43,7 +44,17 @@ def thread_count() -> int:
     return int(numba.get_num_threads())
 
 
-bind = binder({"ops": ops}, inlined, lambda number: number)
+def _single(value: Any) -> Any:
+    return np.float32(value) if isinstance(value, float) else value
+
+
+def _formula(function: Callable[..., Any]) -> Any:
+    """Literals become float32, or each would promote scalar arithmetic to float64."""
+    function.__code__ = function.__code__.replace(co_consts=tuple(map(_single, function.__code__.co_consts)))
+    return inlined(function)
+
+
+bind = binder({"ops": ops}, _formula, _single)
 
 
 def _named_by_sources(function: Callable[..., Any]) -> Callable[..., Any]:

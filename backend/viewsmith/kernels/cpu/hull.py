@@ -33,6 +33,8 @@ def _count_views(centre: NDArray, half: float, matrices: NDArray, sizes: NDArray
         width, height = sizes[view, 0], sizes[view, 1]
         seen += right > 0 and left < width and bottom > 0 and top < height
         if left >= 0 and right < width and top >= 0 and bottom < height:
+            if depth + reach < sizes[view, 2]:
+                return 0
             x0, x1, y0, y1 = int(left), int(right) + 1, int(top), int(bottom) + 1
             if sums[view, y1, x1] + sums[view, y0, x0] == sums[view, y0, x1] + sums[view, y1, x0]:
                 return 0
@@ -44,7 +46,7 @@ def count_views(
     centres: NDArray[np.float32],  # [cubes, 3]
     halves: NDArray[np.float32],  # [cubes], half the side
     matrices: NDArray[np.float64],  # [views, 3, 4], to mask cells
-    sizes: NDArray[np.float64],  # [views, 2], in mask cells
+    sizes: NDArray[np.float64],  # [views, 3]: width and height in mask cells, and the depth up to which space is clear
     sums: NDArray[np.uint16],  # [views, rows + 1, columns + 1], summed-area tables of the masks
     counts: NDArray[np.int32],  # [cubes], the result
 ) -> None:

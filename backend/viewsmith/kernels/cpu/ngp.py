@@ -15,7 +15,7 @@ from viewsmith.kernels.ngp_layout import FEATURES, OUTPUTS, SAMPLE_COLUMNS, WEIG
 
 
 def _arrays(fields: Any) -> Any:
-    return type(fields)(*(field.numpy() if isinstance(field, Tensor) else float(field) for field in fields))
+    return type(fields)(*(field.numpy() if isinstance(field, Tensor) else np.float32(field) for field in fields))
 
 
 def _shares(tape: Tape) -> int:
@@ -49,7 +49,7 @@ def backward(
     transposed = np.take(network.weights.numpy(), TRANSPOSING, out=aligned_zeros(WEIGHTS))
     d_weights = aligned_zeros(shares, WEIGHTS)
     ngp_backward.backward(
-        _arrays(network), transposed, _arrays(tape), float(grid.shell), tuple(part.numpy() for part in traced),
+        _arrays(network), transposed, _arrays(tape), np.float32(grid.shell), tuple(part.numpy() for part in traced),
         _arrays(shaping), aligned_zeros(shares, LANES, OUTPUTS), aligned_zeros(shares, WORK_SIZE),
         np.zeros(shares, np.int64), d_weights, gradient.table.numpy(),
     )  # fmt: skip

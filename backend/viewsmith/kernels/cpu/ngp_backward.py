@@ -68,7 +68,7 @@ def _networks_share(
         ray = ray_of(share, shares, taken)
         taken += 1
         slot, credit, d = last[ray], rays[ray, 7], d_pixels[ray]
-        behind = weight_behind = moment_behind = 0.0
+        behind = weight_behind = moment_behind = np.float32(0)
         while slot >= 0:
             sample = tape.samples[slot]
             distance, thickness, weight, left = sample[3], sample[4], sample[5], sample[6]

@@ -63,7 +63,7 @@ def _advance(ray: NDArray, grid: Marching, state: NDArray, lane: int) -> bool:
             state[_DISTANCE, lane], state[_NEXT, lane] = distance, distance + _marching.stride(step, outness)
             return True
         free = _marching.free_distance(u, v, w, dx, dy, dz, clearance, side, grid.shell)
-        distance += np.float32(_marching.skip(free, clearance, outness, step, side))
+        distance += _marching.skip(free, clearance, outness, step, side)
     return False
 
 

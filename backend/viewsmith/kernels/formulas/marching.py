@@ -35,8 +35,8 @@ def _unit(coordinate: Value, scale: Value) -> Value:
 def locate(x: Value, y: Value, z: Value, shell: Value) -> tuple[Value, Value, Value, Value]:
     """A point's grid coordinates in [0, 1), and its `outness`: its maximum norm, or 1 inside the cube."""
     outness = ops.maximum(ops.maximum(ops.abs(x), ops.abs(y)), ops.maximum(ops.abs(z), 1.0))
-    nearness = ops.to_float(1.0) / outness
-    scale = ops.where(shell > 0, nearness * (ops.to_float(0.5) - ops.to_float(0.25) * nearness), 0.5)
+    nearness = 1.0 / outness
+    scale = ops.where(shell > 0, nearness * (0.5 - 0.25 * nearness), 0.5)
     return _unit(x, scale), _unit(y, scale), _unit(z, scale), outness
 
 
@@ -68,4 +68,4 @@ def skip(free: Value, clearance: Value, outness: Value, step: Value, resolution:
     """From an empty sample to the next that may not be, in whole strides. In the shell rays bend, so less is sure."""
     length = stride(step, outness)
     sure = ops.where(outness > 1.0, (clearance - 1.0) * outness * (2.0 / ops.to_float(resolution)), free)
-    return (ops.floor(sure / length) + ops.to_float(1.0)) * length
+    return (ops.floor(sure / length) + 1.0) * length

@@ -46,9 +46,9 @@ def maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def to_int(a: tl.tensor) -> tl.tensor:
-    return a.to(tl.int32)
+    return tl.cast(a, tl.int32)
 
 
 @triton.jit
 def to_float(a: tl.tensor) -> tl.tensor:
-    return a.to(tl.float32)
+    return tl.cast(a, tl.float32)

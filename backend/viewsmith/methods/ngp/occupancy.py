@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from viewsmith.datasets.model import Photo, Points
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import Network
 from viewsmith.methods.contract import TrainingSet
@@ -13,6 +14,9 @@ from viewsmith.methods.hull import Silhouettes
 
 SIDE = 128
 _CELLS_PER_REFRESH = 1 << 18
+_DECAY = 0.75
+_VIEWS_TO_PLACE = 4
+_BACKDROP_OUTNESS = 10
 
 
 @dataclass(eq=False)
@@ -20,13 +24,13 @@ class Occupancy:
     cells: Tensor  # [cells] int64, flat indices of those that may hold something, in a fixed order
     peaks: Tensor  # [cells], a fading maximum of the densities found in each
 
-    def refresh(self, network: Network, turn: int, decay: float, generator: torch.Generator) -> None:
+    def refresh(self, network: Network, turn: int, generator: torch.Generator) -> None:
         """Probe cells at a random point in each. Where there are many, they take turns."""
         turns = max(1, -(-len(self.cells) // _CELLS_PER_REFRESH))
         cells, peaks = self.cells[turn % turns :: turns], self.peaks[turn % turns :: turns]
         corners = torch.stack([cells // SIDE**2, cells // SIDE % SIDE, cells % SIDE], dim=1)
         offsets = torch.rand(corners.shape, generator=generator, device=cells.device) * 0.999
-        peaks.copy_(torch.maximum(peaks * decay**turns, ngp.densities(network, (corners + offsets) / SIDE)))
+        peaks.copy_(torch.maximum(peaks * _DECAY, ngp.densities(network, (corners + offsets) / SIDE)))
 
     def clearance(self, threshold: float) -> Tensor:
         """`Marching.clearance`. While the field is still faint everywhere, its denser part counts as occupied."""
@@ -51,14 +55,29 @@ def clearance_of(occupied: Tensor) -> Tensor:
 
 def possible_cells(data: TrainingSet) -> Tensor:
     """The cells that some view sees, and none sees through."""
-    silhouettes = Silhouettes(data.photos)
     if data.bounded:
-        return torch.from_numpy(np.sort(np.ravel_multi_index(tuple(silhouettes.hull_cells(SIDE).T), (SIDE,) * 3)))
-    # Half the resolution is enough to find what lies outside every view.
-    side = SIDE // 2
-    contracted = (np.indices((side,) * 3, np.float32).reshape(3, -1).T + 0.5) * (4 / side) - 2
-    norms = np.maximum(np.abs(contracted).max(axis=1), 1)
-    outness, furthest = 1 / (2 - norms), 1 / np.maximum(2 - norms - 2 / side, 1e-3)
-    halves = np.where(norms > 1, furthest - outness + 2 / side * furthest, 2 / side)
-    seen = silhouettes.count_views(contracted * (outness / norms)[:, None], halves).reshape((side,) * 3) > 0
-    return torch.from_numpy(np.flatnonzero(seen.repeat(2, 0).repeat(2, 1).repeat(2, 2)))
+        cells = Silhouettes(data.photos).hull_cells(SIDE)
+        return torch.from_numpy(np.sort(np.ravel_multi_index(tuple(cells.T), (SIDE,) * 3)))
+    silhouettes = Silhouettes(data.photos, [clear_depth(photo, data.points) for photo in data.photos])
+    contracted = (np.indices((SIDE,) * 3, np.float32).reshape(3, -1) + 0.5) * (4 / SIDE) - 2
+    norms, half = np.abs(contracted).max(axis=0).clip(min=1), 2 / SIDE
+    outness, furthest = 1 / (2 - norms), 1 / (2 - norms - half).clip(min=1e-3)
+    halves = np.where(norms > 1, furthest - outness + half * furthest, half)
+    views = silhouettes.count_views((contracted * (outness / norms)).T, halves)
+    # Without depth, what only a few views see cannot be placed. It is left to the backdrop, where it hides nothing.
+    needed = 1 if data.photos[0].depth is not None else min(_VIEWS_TO_PLACE, 1 + len(data.photos) // 6)
+    return torch.from_numpy(np.flatnonzero(views >= np.where(outness > _BACKDROP_OUTNESS, 1, needed)))
+
+
+def clear_depth(photo: Photo, points: Points | None) -> float:
+    """A depth up to which a view sees nothing. Left free, that space fills with floaters that fit one photo each."""
+    if photo.depth is not None and photo.depth.any():
+        return 0.8 * float(photo.depth[photo.depth > 0].min())
+    camera = photo.camera
+    depth = (0.3 if points is None else 0.55) * float(-camera.position @ camera.forward)
+    if points is not None:
+        pixels, depths = camera.project(points.positions[:: len(points.positions) // 20_000 + 1])
+        seen = (depths > 0) & ((pixels >= 0) & (pixels <= (camera.width, camera.height))).all(axis=1)
+        if seen.any():
+            depth = min(depth, 0.7 * float(np.percentile(depths[seen], 1)))
+    return depth

@@ -1,8 +1,9 @@
-"""Training the hash-grid field."""
+"""Training the hash-grid field.
+
+Rays, not steps, limit a short run. So steps along the ray start long and batches small, and rays go where the error is.
+"""
 
 import math
-import os
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,34 +14,48 @@ from viewsmith.kernels.ngp_layout import Marching, Network, Shaping
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.exposure import Exposures
 from viewsmith.methods.ngp.field import HashField, level_table, load_field, new_network, pack_rays, placed
-from viewsmith.methods.ngp.occupancy import SIDE, Occupancy, clearance_of, possible_cells
-from viewsmith.methods.rays import Batch, PixelSampler
+from viewsmith.methods.ngp.loss import add_depth_gradient, colour_gradient
+from viewsmith.methods.ngp.occupancy import Occupancy, possible_cells
+from viewsmith.methods.pixels import ErrorMap, PixelSampler
 
-
-def K(name, default):
-    return float(os.environ.get(name, default))
-
-
+_TABLE_RATE, _WEIGHTS_RATE = 0.04, 0.016
+_TABLE_DECAY = 0.02
+_WARM_UP_STEPS = 20
+_CONTINUED_RATE = 0.4  # Of the first schedule's.
+_FIRST_STEP = 0.04  # Along a ray, in field units.
+_LAST_STEP_PIXELS = 1.6
+_CELLS_PER_PIXEL = 1.5  # Of the finest level, along one axis.
+_CUTOFF = 0.003
+_EMPTY_THICKNESS = 0.03
+_ROULETTE = 0.05
+_DEPTH_WEIGHT = 0.3
+_BOUNDED_DISTORTION, _UNBOUNDED_DISTORTION = 0.005, 0.03
 _REFRESH_STEPS = 16
+_RESIZE_STEPS = 4  # Resizing the batch waits for the device.
 
 
 class HashTrainer:
-    def __init__(self, data: TrainingSet, budget: Budget, field: HashField, state: Tensors) -> None:
-        self._data = data
+    def __init__(
+        self, data: TrainingSet, budget: Budget, field: HashField, sampler: PixelSampler, state: Tensors
+    ) -> None:
+        self._data, self._sampler = data, sampler
         self._network, self._grid = field.network, field.grid
         device = self._network.table.device
-        self._sampler = PixelSampler(data.photos, device)
-        self._occupancy = Occupancy(state["cells"].to(device), state["peaks"].to(device))
-        self._exposures = Exposures(state["log_gains"].to(device))
+        state = {name: tensor.to(device) for name, tensor in state.items()}
+        self._occupancy = Occupancy(state["cells"], state["peaks"])
+        self._errors = ErrorMap(state["error_sums"], state["error_chances"])
+        self._exposures = Exposures(state["log_gains"])
         self._gradient = Network(*(ngp.zeros(*part.shape, device=device) for part in self._network[:2]), None)
-        self._moments = [
-            ngp.zeros(2, *part.shape, device=device).copy_(state.get(name, torch.zeros(())))
-            for name, part in zip(("table_moments", "weight_moments"), self._network[:2], strict=True)
-        ]
+        self._table_moments, self._weight_moments = (
+            ngp.zeros(2, *part.shape, device=device).copy_(state[name])
+            for name, part in (("table_moments", self._network.table), ("weight_moments", self._network.weights))
+        )
         self._seed, self._steps, self._rays = state["counts"].tolist()
+        # The furthest that any schedule has come, so that continuing a run does not make it coarse again.
         self._maturity = float(state["maturity"])
+        self._fade = 0.0 if data.bounded else _camera_distance(data)
         self._generator = torch.Generator(device)
-        self._batch_samples = int(K("BATCH", 65536))
+        self._batch_samples = _batch_samples(data, budget, device)
         self._tape = ngp.new_tape(2 * self._batch_samples, device)
 
     @property
@@ -48,77 +63,113 @@ class HashTrainer:
         return HashField(self._network, self._grid)
 
     def tensors(self) -> Tensors:
-        return {
-            "cells": self._occupancy.cells,
-            "peaks": self._occupancy.peaks,
-            "log_gains": self._exposures.log_gains,
-            "table_moments": self._moments[0],
-            "weight_moments": self._moments[1],
-            "counts": torch.tensor([self._seed, self._steps, self._rays]),
-            "maturity": torch.tensor(self._maturity, dtype=torch.float64),
-        }
+        counts = torch.tensor([self._seed, self._steps, self._rays])
+        moments = self._table_moments, self._weight_moments
+        return _state(self._occupancy, self._errors, self._exposures.log_gains, moments, counts, self._maturity)
 
     def step(self, progress: float) -> Tensor:
         self._maturity = max(self._maturity, progress)
         self._generator.manual_seed(int(np.random.SeedSequence([self._seed, self._steps]).generate_state(1)[0]))
         self._steps += 1
         if self._steps % _REFRESH_STEPS == 0:
-            self._occupancy.refresh(self._network, self._steps // _REFRESH_STEPS, K("DECAY", 0.8), self._generator)
-            self._grid = self._grid._replace(clearance=self._occupancy.clearance(K("THR", 0.01) / self._grid.step))
-        coarse = K("COARSE", 4) ** max(0, 1 - self._maturity / K("CEND", 0.5))
-        grid = self._grid._replace(step=self._grid.step * coarse)
-        batch = self._sampler.draw(self._rays, self._generator)
-        randomness = torch.rand(self._rays, 5, generator=self._generator, device=self._generator.device)
-        traced = ngp.trace(self._network, grid, pack_rays(batch.rays, randomness[:, :2]), self._tape)
-        d_pixels, error = self._loss_gradient(batch, traced, randomness[:, 2:])
-        shaping = Shaping(
-            K("DIST", 0.0) * self._maturity * 1e-3, K("ROUL", 0.01), 0 if self._data.bounded else K("FADE", 1)
-        )
-        ngp.backward(self._network, grid, self._tape, traced, d_pixels, shaping, self._gradient)
-        rate = K("LR", 0.02) * min(1, self._steps / 20) * min(1, (1.003 - progress) / K("TAIL", 0.7))
-        rate *= math.sqrt(1 - 0.99**self._steps) / (1 - 0.9**self._steps)
-        ngp.adam_step(self._network.table, self._gradient.table, self._moments[0], rate)
-        ngp.adam_step(self._network.weights, self._gradient.weights, self._moments[1], rate * K("WLR", 0.3))
-        self.stats = (self._rays, int(traced.samples))
-        target = self._batch_samples * K("B0", 0.25) ** (1 - self._maturity)
-        self._rays = int(np.clip(self._rays * min(1.3, (target / max(1, int(traced.samples))) ** 0.5), 64, target))
+            self._refresh()
+        error, samples = self._accumulate_gradient()
+        rate = self._rate(progress)
+        ngp.adam_step(self._network.table, self._gradient.table, self._table_moments, rate * _TABLE_RATE)
+        ngp.adam_step(self._network.weights, self._gradient.weights, self._weight_moments, rate * _WEIGHTS_RATE)
+        if self._steps % _REFRESH_STEPS == 0:
+            self._network.table.mul_(1 - _REFRESH_STEPS * rate * _TABLE_RATE * _TABLE_DECAY)
+        if self._steps % _RESIZE_STEPS == 0:
+            target = self._batch_samples * 0.4 ** (1 - self._maturity)
+            self._rays = int(np.clip(self._rays * min(3, target / max(1, int(samples))), 16, target))
         return error
 
-    def _loss_gradient(self, batch: Batch, traced: ngp.Trace, backgrounds: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient of each pixel's sums, and the mean squared error."""
-        pixels, counted = traced.pixels, (batch.valid & traced.complete)[:, None]
-        shown = pixels[:, :3]
+    def _refresh(self) -> None:
+        turn = self._steps // _REFRESH_STEPS
+        self._occupancy.refresh(self._network, turn, self._generator)
+        self._grid = self._grid._replace(clearance=self._occupancy.clearance(_EMPTY_THICKNESS / self._grid.step))
+        if turn % 2 == 0:
+            self._errors.refresh()
+
+    def _rate(self, progress: float) -> float:
+        """As a share of the peak: up, level until halfway, then down. Adam's bias correction is included."""
+        continued = progress < self._maturity
+        rise = _CONTINUED_RATE * min(1, progress / 0.05) if continued else min(1, self._steps / _WARM_UP_STEPS)
+        return rise * min(1, 2 * (1.003 - progress)) * math.sqrt(1 - 0.99**self._steps) / (1 - 0.9**self._steps)
+
+    def _accumulate_gradient(self) -> tuple[Tensor, Tensor]:
+        """Returns an estimate of the mean squared error over all pixels, and the number of samples."""
+        youth = 1 - self._maturity
+        grid = self._grid._replace(step=self._grid.step * max(2, _FIRST_STEP / self._grid.step) ** youth)
+        tiles, rarity = self._errors.pick(self._rays, self._generator)
+        batch = self._sampler.draw_from(tiles, self._generator)
+        randomness = torch.rand(self._rays, 5, generator=self._generator, device=self._generator.device)
+        traced = ngp.trace(self._network, grid, pack_rays(batch.rays, randomness[:, :2]), self._tape)
+        counted = batch.valid & traced.complete
+
+        gains = self._exposures.gains(batch.views) if self._data.photographed else 1.0
+        d_pixels, errors = colour_gradient(traced.pixels, batch, randomness[:, 2:], gains)
+        # Depth is a guide, not the goal: it knows nothing of glass or mirrors.
+        add_depth_gradient(d_pixels, traced.pixels, batch, _DEPTH_WEIGHT * youth**2, not self._data.photographed)
+        # Undoing only half of the sampling's bias learns fastest.
+        weights = rarity.sqrt()
+        d_pixels *= (weights * counted / weights.mean())[:, None]
+        distortion = self._maturity * (_BOUNDED_DISTORTION if self._data.bounded else _UNBOUNDED_DISTORTION)
+        shaping = Shaping(distortion, _ROULETTE, self._fade)
+        ngp.backward(self._network, grid, self._tape, traced, d_pixels, shaping, self._gradient)
+
+        self._errors.record(tiles, errors * counted)
         if self._data.photographed:
-            gains = self._exposures.gains(batch.views)
-            shown = shown * gains
-            self._exposures.learn(batch.views, shown * counted, batch.rgba[:, :3])
-        error = (shown - batch.rgba[:, :3] + (batch.rgba[:, 3:] - pixels[:, 3:4]) * backgrounds) * counted
-        slope = error.clamp(-K("HUBER", 0.1), K("HUBER", 0.1)) * 1e-3
-        d_pixels = torch.zeros_like(pixels)
-        d_pixels[:, :3] = slope * gains if self._data.photographed else slope
-        d_pixels[:, 3] = -(slope * backgrounds).sum(dim=1)
-        return d_pixels, error.square().mean()
+            self._exposures.learn(batch.views, traced.pixels[:, :3] * gains * counted[:, None], batch.rgba[:, :3])
+        return errors @ (rarity * counted) / rarity.sum(), traced.samples
+
+
+def _state(
+    occupancy: Occupancy,
+    errors: ErrorMap,
+    log_gains: Tensor,
+    moments: tuple[Tensor, Tensor],
+    counts: Tensor,
+    maturity: float,
+) -> Tensors:
+    return {
+        "cells": occupancy.cells,
+        "peaks": occupancy.peaks,
+        "error_sums": errors.sums,
+        "error_chances": errors.cumulative,
+        "log_gains": log_gains,
+        "table_moments": moments[0],
+        "weight_moments": moments[1],
+        "counts": counts,  # The seed, steps taken, and rays in a batch.
+        "maturity": torch.tensor(maturity, dtype=torch.float64),
+    }
+
+
+def _camera_distance(data: TrainingSet) -> float:
+    return max(0.5, float(np.median([np.linalg.norm(photo.camera.position) for photo in data.photos])))
+
+
+def _batch_samples(data: TrainingSet, budget: Budget, device: torch.device) -> int:
+    """Short runs need many small steps; long ones gain from spreading Adam's pass over more samples."""
+    wanted = 1 << 18 if device.type == "cuda" else min(1 << 17, 16384 * (budget.seconds or 60) ** (1 / 3))
+    return int(max(1 << 14, min(wanted, sum(photo.camera.width * photo.camera.height for photo in data.photos) / 4)))
 
 
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> HashTrainer:
-    pixel = float(np.median([max(np.linalg.norm(p.camera.position), 0.5) / p.camera.fx for p in data.photos]))
+    pixel = _camera_distance(data) / float(np.median([photo.camera.fx for photo in data.photos]))  # In field units.
     shell = 0.0 if data.bounded else 1.0
-    finest = float(np.clip(K("FINE", 1.5) * 2 * (1 + shell) / pixel, 64, 8192))
-    network = new_network(level_table(finest, 1 << int(K("LOG2", 18))), torch.Generator().manual_seed(seed))
-    cells = possible_cells(data)
-    occupied = torch.zeros(SIDE**3, dtype=torch.bool).index_fill_(0, cells, True).view(SIDE, SIDE, SIDE)
-    grid = Marching(
-        clearance_of(occupied).to(device), float(np.clip(K("STEP", 1.3) * pixel, 1e-3, 0.03)), shell, K("CUT", 1e-3)
-    )
-    state = {
-        "cells": cells,
-        "peaks": torch.ones(len(cells)),
-        "log_gains": torch.zeros(len(data.photos), 3),
-        "counts": torch.tensor([seed, 0, 128]),
-        "maturity": torch.zeros(()),
-    }
-    return HashTrainer(data, budget, HashField(placed(network, device), grid), state)
+    finest = float(np.clip(_CELLS_PER_PIXEL * 2 * (1 + shell) / pixel, 64, 8192))
+    # A table that outgrows the CPU's cache pays only in a long run.
+    entries = 1 << (19 if device.type == "cuda" or (budget.seconds or 0) > 200 else 18)
+    network = new_network(level_table(finest, entries), torch.Generator().manual_seed(seed))
+    cells, sampler = possible_cells(data), PixelSampler(data.photos, device)
+    occupancy = Occupancy(cells, torch.ones(len(cells)))
+    step = float(np.clip(_LAST_STEP_PIXELS * pixel, 0.002, 0.03))
+    field = HashField(placed(network, device), Marching(occupancy.clearance(0).to(device), step, shell, _CUTOFF))
+    zero, log_gains, counts = torch.zeros(()), torch.zeros(len(data.photos), 3), torch.tensor([seed, 0, 128])
+    state = _state(occupancy, ErrorMap.start(sampler), log_gains, (zero, zero), counts, 0.0)
+    return HashTrainer(data, budget, field, sampler, state)
 
 
 def resume(data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, trainer: Tensors) -> HashTrainer:
-    return HashTrainer(data, budget, load_field(field, device), trainer)
+    return HashTrainer(data, budget, load_field(field, device), PixelSampler(data.photos, device), trainer)
