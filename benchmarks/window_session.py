@@ -41,17 +41,17 @@ class Artist:
         self.window.event_simulate(kind, value, x=x, y=y)
         yield 0.01
 
-    def press(self, operator: str) -> Script:
-        for y in range(self.sidebar.y + self.sidebar.height - 30, self.sidebar.y, -17):
-            for share in (0.2, 0.45, 0.78):
-                x = self.sidebar.x + int(share * self.sidebar.width)
-                for nudge in (1, 0):  # The first move only leaves the button before.
-                    yield from self.send("MOUSEMOVE", "NOTHING", x + nudge, y)
-                if f"bpy.ops.{operator}(" in self._operator_under_pointer():
-                    yield from self.send("LEFTMOUSE", "PRESS", x, y)
-                    yield from self.send("LEFTMOUSE", "RELEASE", x, y)
-                    yield from self.send("MOUSEMOVE", "NOTHING", self.area.x + 200, self.area.y + 50)
-                    return
+    def press(self, operator: str, share: float = 0.7) -> Script:
+        """`share` says how far across the sidebar the button lies."""
+        for y in range(self.sidebar.y + self.sidebar.height - 40, self.sidebar.y, -18):
+            x = self.sidebar.x + int(share * self.sidebar.width)
+            for nudge in (1, 0):  # The first move only leaves the button before.
+                yield from self.send("MOUSEMOVE", "NOTHING", x + nudge, y)
+            if f"bpy.ops.{operator}(" in self._operator_under_pointer():
+                yield from self.send("LEFTMOUSE", "PRESS", x, y)
+                yield from self.send("LEFTMOUSE", "RELEASE", x, y)
+                yield from self.send("MOUSEMOVE", "NOTHING", self.area.x + 200, self.area.y + 50)
+                return
         yield from self.look("failure")
         raise AssertionError(f"The sidebar has no button for {operator}.")
 
@@ -61,12 +61,6 @@ class Artist:
                 return ""
             blender.ops.ui.copy_python_command_button()
         return str(blender.context.window_manager.clipboard)
-
-    def drag(self, start: tuple[int, int], end: tuple[int, int]) -> Script:
-        for event in (("MOUSEMOVE", "NOTHING", *start), ("LEFTMOUSE", "PRESS", *start), ("MOUSEMOVE", "NOTHING", *end)):
-            yield from self.send(*event)
-            yield 0.2
-        yield from self.send("LEFTMOUSE", "RELEASE", *end)
 
     def unfold(self, *panels: Any) -> Script:
         """A panel's state is not in the API, so it is registered again under a name that Blender has not yet seen."""
@@ -121,12 +115,11 @@ def set_up() -> Script:
     blender.data.batch_remove(list(blender.data.objects))
     scene, artist = blender.context.scene, Artist()
     addon("scene.demo_scene").build_demo_scene(scene, 256, 8)
-    scene.viewsmith.views, scene.viewsmith.test_views, scene.viewsmith.size, scene.viewsmith.seconds = 30, 1, 256, 25
+    scene.viewsmith.views, scene.viewsmith.test_views, scene.viewsmith.size, scene.viewsmith.seconds = 30, 1, 256, 20
     blender.ops.wm.save_as_mainfile(filepath=str(OUT / "lighthouse.blend"))
     artist.area.spaces[0].show_region_ui = True
     artist.area.spaces[0].region_3d.view_distance = 5
     yield 1.0
-    yield from artist.drag((artist.sidebar.x, 500), (artist.sidebar.x - 40, 500))
     artist.sidebar.active_panel_category = "Viewsmith"
     python = os.environ.pop("VIEWSMITH_PYTHON")
     yield from artist.look("1-not-installed")
@@ -158,7 +151,7 @@ def train_and_compare(artist: Artist) -> Script:
     yield from artist.look("5-field")
     yield from artist.press("viewsmith.compare")
     yield from job_ends()
-    yield from artist.press("viewsmith.jump_to_worst")
+    yield from artist.press("viewsmith.jump_to_worst", share=0.2)
     yield from artist.look("6-wipe")
     blender.context.scene.viewsmith.show = "error"
     yield from artist.look("7-error")

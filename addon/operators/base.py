@@ -76,9 +76,10 @@ class JobAction(Action):
             return self.plan(Session(context, scratch))
 
         runner.start(plan)
-        if self.options.is_invoke and runner.is_busy:
+        if self.options.is_invoke:
             runner.watch()
-            return None
+            if runner.is_busy:
+                return None
         runner.wait()
         if runner.status.failure is not None:
             raise runner.status.failure

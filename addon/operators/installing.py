@@ -6,7 +6,7 @@ import bpy
 
 from viewsmith.exchange.errors import ViewsmithError
 
-from ..ui.preferences import current_backend, matches_gpu, private_installation
+from ..ui.preferences import current_backend, matches_gpu, needs_refresh, private_installation
 from ..worker.backend import Backend
 from ..worker.installation import Installation
 from ..worker.job import Steps
@@ -27,9 +27,8 @@ def _online(scene: Any) -> None:
 
 
 def refresh_if_outdated(backend: Backend) -> Steps[None]:
-    installation = private_installation()
-    if installation is not None and backend.python == installation.python and installation.state == "outdated":
-        yield from _install(installation, "--refresh", *([] if bpy.app.online_access else ["--offline"]))
+    if needs_refresh(backend):
+        yield from _install(_installation(), "--refresh", *([] if bpy.app.online_access else ["--offline"]))
 
 
 def _install(installation: Installation, *options: str) -> Steps[None]:

@@ -13,7 +13,7 @@ from viewsmith.exchange.events import Report, ignore
 from ..ui.redrawing import redraw
 from ..worker.job import Job, Status, Steps
 
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.25  # Each may redraw the sidebar, which takes time from a worker on the same processor.
 
 
 class Runner:
@@ -39,7 +39,7 @@ class Runner:
         try:
             while self.job is not None and self.job.is_running:
                 self.job.tick()
-                time.sleep(_TICK_SECONDS / 5)
+                time.sleep(0.02)
         except BaseException:
             self.reset()
             raise

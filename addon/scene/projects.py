@@ -1,6 +1,7 @@
 """From a scene's settings to its project folder, its chosen run, and where that run stands."""
 
 import os
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ..worker.subject import Placement
 from .dataset_import import dataset_roots, placement_under
 
 ANCHOR_KEY = "viewsmith_dataset"  # On the object that carries an imported dataset's frame: the dataset's path.
+_storing = threading.Event()
 
 
 def absolute(path: str) -> Path:
@@ -127,5 +129,14 @@ def stored_path(holder: Any, key: str) -> str:
 def store_path(holder: Any, key: str, path: str) -> None:
     if key == ANCHOR_KEY:
         holder[key] = path
-    else:
+        return
+    _storing.set()
+    try:
         setattr(holder, key, path)
+    finally:
+        _storing.clear()
+
+
+def is_retargeting() -> bool:
+    """Whether a path is changing only in how it is written, and may not lead anywhere just now."""
+    return _storing.is_set()

@@ -57,6 +57,11 @@ def private_installation() -> Installation | None:
     return Installation(Path(bpy.utils.extension_path_user(PACKAGE)) / "backend", bundled_wheel())
 
 
+def needs_refresh(backend: Backend) -> bool:
+    installation = private_installation()
+    return installation is not None and backend.python == installation.python and installation.state == "outdated"
+
+
 def current_backend() -> Backend:
     preferred = getattr(_preferences(), "python", "")
     return find_backend(preferred, private_installation(), may_be_ours=not bpy.app.binary_path)

@@ -9,6 +9,7 @@ from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, Po
 from viewsmith.exchange.capture import MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, RIGS, WORLDS, CaptureSettings
 from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
 
+from ..scene.projects import is_retargeting
 from ..scene.results import follow_frame, show_result
 
 _QUICK = CaptureSettings()
@@ -47,7 +48,8 @@ def _set_quality(settings: Any, index: int) -> None:
 
 
 def _show_result(settings: Any, context: bpy.types.Context) -> None:
-    show_result(settings.id_data)
+    if not is_retargeting():
+        show_result(settings.id_data)
 
 
 def _follow_frame(settings: Any, context: bpy.types.Context) -> None:

@@ -15,7 +15,7 @@ from . import icons
 from .preferences import current_backend, matches_gpu, private_installation
 
 _UNIT_PX = 20
-_LETTER_PX = 6.1
+_LETTER_PX = 5.8
 
 
 def paragraph(layout: Any, context: Any, text: str, icon: str = "NONE") -> None:
@@ -75,7 +75,7 @@ def _draw_preview(layout: Any, context: Any, file: Path) -> None:
         cell.label(text=title)
     key = (file, len(preview["psnr"]), preview["seconds"][-1])
     picture(column, context, icons.icon("training", key, lambda: icons.training_picture(**preview)))
-    column.label(text=f"Held-out view: {preview['psnr'][0]:.1f} to {preview['psnr'][-1]:.1f} dB")
+    column.label(text=f"A held-out view: from {preview['psnr'][0]:.1f} to {preview['psnr'][-1]:.1f} dB")
 
 
 def backend_problem() -> ViewsmithError | None:

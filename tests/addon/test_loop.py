@@ -55,6 +55,7 @@ def test_saving_elsewhere_keeps_the_project_and_saving_a_copy_changes_nothing(fi
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "copy.blend"), copy=True)
     assert finished.viewsmith.project_dir == typed
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "renamed.blend"))
+    assert background_file(finished, CUT).is_file()
     bpy.ops.wm.revert_mainfile()
     assert project_of(bpy.context.scene).root == root
     assert background_file(bpy.context.scene, CUT).is_file()

@@ -63,10 +63,11 @@ def test_in_the_compositor_objects_pass_in_front_of_the_field_and_behind_it(fini
 
 
 def test_the_engine_draws_what_the_sequence_shows_through_one_worker(finished, tmp_path):
+    sequence = {frame: levels(background_file(finished, frame)) for frame in (FIRST, CUT)}
     bpy.ops.viewsmith.toggle_engine()
     workers = set()
-    for frame in (FIRST, CUT):
-        drawn, expected = f12(finished, frame, tmp_path / "f12.png"), levels(background_file(finished, frame))
+    for frame, expected in sequence.items():
+        drawn = f12(finished, frame, tmp_path / "f12.png")
         assert colour_error(drawn, expected) <= 2
         assert psnr(drawn, expected) > 38
         workers.add(shared_client().worker.pid)
