@@ -57,15 +57,15 @@ def _capture(arguments: argparse.Namespace, report: Report) -> None:
 def _shot(arguments: argparse.Namespace, report: Report) -> None:
     """Write the active camera of every frame to a transforms JSON."""
     scene = _scene(arguments)
-    staging.reveal_helpers(scene, CaptureSettings())
     root = next((obj for obj in dataset_roots(scene) if obj.name == arguments.relative_to), None)
     if arguments.relative_to and root is None:
         raise ViewsmithError(f'"{arguments.relative_to}" carries no imported dataset.', "Import the dataset again.")
     names, cameras = [], []
-    for obj in play_shot(scene, shot_frames(scene)):
-        names.append(obj.name)
-        camera = camera_of(obj, scene)
-        cameras.append(placement_under(root).camera(camera) if root else camera)  # The root may be animated too.
+    with staging.only_cameras(scene):
+        for obj in play_shot(scene, shot_frames(scene)):
+            names.append(obj.name)
+            camera = camera_of(obj, scene)
+            cameras.append(placement_under(root).camera(camera) if root else camera)  # The root may move too.
     refuse_blocked_drivers()
     if arguments.size:
         cameras = [with_longer_side(camera, arguments.size) for camera in cameras]

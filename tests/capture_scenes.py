@@ -84,8 +84,8 @@ def run_capture(blend, out, shard=None, **changes):
 def plan(**changes):
     """The cameras of each split, without rendering. The scene is staged afterwards."""
     scene, settings = bpy.context.scene, replace(TINY, **changes)
-    staging.reveal_helpers(scene, settings)
-    brief = read_brief(scene, settings)
+    with staging.only_cameras(scene, settings.guide):
+        brief = read_brief(scene, settings)
     return plan_views(settings, brief, Studio.set_up(scene, settings, scene.frame_current).surfaces)
 
 

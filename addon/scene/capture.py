@@ -42,7 +42,6 @@ def capture(
     out, shard = out.absolute(), shard or Shard()
     settings = replace(settings, frame=scene.frame_current if settings.frame is None else settings.frame)
     report(Progress("Reading the scene", 0))
-    staging.reveal_helpers(scene, settings)
     job = (_photograph_job if settings.photographs else _render_job)(scene, settings, out, report)
     kept = Receipts(out, "dataset")
     record = _record(job, settings)
@@ -81,8 +80,9 @@ def captured_as(dataset: Path) -> tuple[CaptureSettings, str]:
 
 def _render_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
     assert settings.frame is not None
-    scene.frame_set(settings.frame)
-    brief = read_brief(scene, settings)
+    with staging.only_cameras(scene, settings.guide):
+        scene.frame_set(settings.frame)
+        brief = read_brief(scene, settings)
     studio = Studio.set_up(scene, settings, settings.frame)
     asked = {"depth": settings.depth, "normal": settings.normals, "mask": settings.masks}
     wanted = {name for name, is_asked in asked.items() if is_asked}
@@ -100,8 +100,9 @@ def _render_job(scene: Any, settings: CaptureSettings, out: Path, report: Report
 
 def _photograph_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
     """Nothing can be rendered to test against, so readers hold out every eighth photograph."""
-    scene.frame_set(settings.frame)
-    found = {obj.name: photograph_of(obj, scene, max(settings.size)) for obj in scene_cameras(scene)}
+    with staging.only_cameras(scene):
+        scene.frame_set(settings.frame)
+        found = {obj.name: photograph_of(obj, scene, max(settings.size)) for obj in scene_cameras(scene)}
     if not any(found.values()):
         raise ViewsmithError(
             "No camera has a photograph.", "Give each one under Camera Properties > Background Images, or render views."

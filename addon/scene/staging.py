@@ -1,8 +1,8 @@
 """Readying a scene for training views. It changes the scene for good, so it is for a background Blender's copy."""
 
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import bpy
@@ -19,13 +19,32 @@ T = TypeVar("T")
 _SIMULATING_MODIFIERS = {"CLOTH", "DYNAMIC_PAINT", "PARTICLE_SYSTEM", "SOFT_BODY"}
 
 
-def reveal_helpers(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
-    """Blender does not place an object that is disabled in viewports, as cameras and guides often are."""
-    cameras = [obj for obj in rendered_layer(scene).objects if obj.type == "CAMERA"]
-    for obj in cameras + [obj for obj in scene.objects if obj.name == settings.guide]:
-        obj.hide_viewport = False
+@contextmanager
+def only_cameras(scene: Any, guide: str = "") -> Iterator[None]:
+    """In this block a change of frame works out the cameras, the guide, and nothing heavy that they do not depend on.
+
+    Cameras and guides are often disabled in viewports, where Blender would not place them at all.
+    """
+    wanted = [obj for obj in rendered_layer(scene).objects if obj.type == "CAMERA"]
+    for obj in wanted + [obj for obj in scene.objects if obj.name == guide]:
         if scene.collection not in obj.users_collection:
             scene.collection.objects.link(obj)
+    before = [obj.hide_viewport for obj in scene.objects]
+    light = [
+        obj.type == "CAMERA" or obj.name == guide or (not obj.data and not obj.is_instancer) for obj in scene.objects
+    ]
+    _disable_in_viewports(scene, [not each for each in light])
+    try:
+        yield
+    finally:
+        _disable_in_viewports(scene, before)
+
+
+def _disable_in_viewports(scene: Any, disabled: list[bool]) -> None:
+    """All at once, since each assignment has Blender go through every collection. One then tells it of the change."""
+    scene.objects.foreach_set("hide_viewport", disabled)
+    for obj in scene.objects[:1]:
+        obj.hide_viewport = obj.hide_viewport
 
 
 def freeze(scene: bpy.types.Scene, frame: int) -> None:

@@ -12,7 +12,6 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report, ignore
 from viewsmith.exchange.transforms import Frame
 
-from . import staging
 from .receipts import Order, Receipts
 from .studio import Studio
 
@@ -27,7 +26,6 @@ def render_truth(
 ) -> dict[str, Any]:
     """Write `0001.png` and so on for the numbered `cameras`. `fingerprint` is what the scene must still have."""
     out = out.absolute()
-    staging.reveal_helpers(scene, settings)
     studio = Studio.set_up(scene, settings, scene.frame_current if settings.frame is None else settings.frame)
     if fingerprint not in (None, studio.fingerprint):
         raise ViewsmithError(

@@ -108,6 +108,36 @@ def test_truth_shows_the_captured_moment_as_a_training_view_does(blend, tmp_path
     assert "as it is now" in last_event(tmp_path, *command).message
 
 
+@pytest.mark.parametrize("carrier", ["path", "deformed vertex", "bone", "rigid body"])
+def test_the_shot_follows_whatever_carries_a_hidden_camera(scene, tmp_path, carrier):
+    camera = add_camera()
+    scene.frame_end = 4
+    if carrier == "path":
+        bpy.ops.curve.primitive_bezier_circle_add(radius=5)
+        follow = camera.constraints.new("FOLLOW_PATH")
+        follow.target, follow.use_fixed_location = bpy.context.object, True
+        follow.driver_add("offset_factor").driver.expression = "frame / 10"
+    elif carrier == "deformed vertex":
+        camera.parent, camera.parent_type = add("cube"), "VERTEX"
+        camera.parent.modifiers.new("Swell", "DISPLACE").driver_add("strength").driver.expression = "frame"
+    elif carrier == "bone":
+        bpy.ops.object.armature_add()
+        camera.parent, camera.parent_type, camera.parent_bone = bpy.context.object, "BONE", "Bone"
+        camera.parent.pose.bones[0].driver_add("location", 0).driver.expression = "frame"
+    else:
+        camera.parent = add("cube")
+        bpy.ops.rigidbody.object_add()
+    expected = []
+    for frame in range(1, 5):
+        scene.frame_set(frame)
+        expected.append(np.array(camera.matrix_world.translation))
+    scene.frame_set(1)
+    camera.hide_viewport = True
+    last_event(tmp_path, "shot", save(tmp_path / "scene.blend"), "--out", tmp_path / "shot.json")
+    found = [frame.camera.position for frame in read_transforms(tmp_path / "shot.json").frames]
+    assert np.allclose(found, expected, atol=1e-5) and not np.allclose(found[0], found[-1])
+
+
 def test_the_shot_never_replaces_another_file(blend, tmp_path):
     (tmp_path / "notes.json").write_text("{}")
     assert isinstance(last_event(tmp_path, "shot", blend, "--out", tmp_path / "notes.json"), Failure)

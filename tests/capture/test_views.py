@@ -137,11 +137,21 @@ def test_every_view_shows_one_moment(scene, tmp_path, frame, height):
     assert np.allclose(np.abs(seed_points(tmp_path / "data")[0] - (0, 0, height)).max(1), 1, atol=1e-3)
 
 
-def test_a_simulation_is_played_up_to_the_moment(scene, tmp_path):
-    add("cube")
-    bpy.ops.rigidbody.object_add()
-    run_capture(save(tmp_path / "scene.blend"), tmp_path / "data", frame=25)
-    assert seed_points(tmp_path / "data")[0][:, 2].mean() == pytest.approx(-9.81 / 2, abs=0.4)
+@pytest.mark.parametrize("kind", ["rigid body", "cloth"])
+def test_a_simulation_is_played_up_to_the_moment(scene, tmp_path, kind):
+    cube = add("cube")
+    if kind == "cloth":
+        cube.modifiers.new("Cloth", "CLOTH").settings.air_damping = 0
+    else:
+        bpy.ops.rigidbody.object_add()
+    add_camera()
+    blend = save(tmp_path / "scene.blend")
+    for frame in range(1, 26):
+        scene.frame_set(frame)
+    fallen = cube.evaluated_get(bpy.context.evaluated_depsgraph_get())
+    top = max((fallen.matrix_world @ vertex.co).z for vertex in fallen.data.vertices)
+    run_capture(blend, tmp_path / "data", frame=25, rig="auto")
+    assert seed_points(tmp_path / "data")[0][:, 2].max() == pytest.approx(top, abs=0.01) and top < -1
 
 
 @pytest.mark.parametrize(
