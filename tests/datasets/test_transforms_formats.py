@@ -81,10 +81,12 @@ def test_a_later_format_version_is_refused(tmp_path):
     assert "version 2" in refusal(transforms_dataset(tmp_path, viewsmith={"version": 2}))
 
 
-@pytest.mark.parametrize("entry", ["", "transforms_test.json"])
+@pytest.mark.parametrize("entry", ["", "dataset", "dataset/transforms_test.json"])
 def test_an_incomplete_capture_is_recognised(tmp_path, entry):
-    claim_folder(tmp_path, "dataset")
-    (nerf_synthetic(tmp_path) / "transforms_train.json").unlink()
+    claim_folder(tmp_path / "dataset", "dataset")
+    nerf_synthetic(tmp_path / "dataset")
+    assert len(load_dataset(tmp_path / entry).views) == 6
+    (tmp_path / "dataset/transforms_train.json").unlink()
     assert "incomplete capture" in refusal(tmp_path / entry)
 
 

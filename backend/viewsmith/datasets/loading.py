@@ -67,7 +67,7 @@ def _read_folder(folder: Path) -> Dataset:
         return dataset
     if llff:
         return read_llff(llff)
-    if _split_files(folder / "dataset"):  # A project folder.
+    if _is_capture(folder / "dataset"):  # A project folder.
         return _read_folder(folder / "dataset")
     files = sorted(file for file in folder.glob("*transforms*.json") if not file.name.startswith("."))
     if len(files) == 1:
@@ -85,8 +85,12 @@ def _split_files(folder: Path) -> dict[str, Path]:
     return files if "train" in files else {}
 
 
+def _is_capture(folder: Path) -> bool:
+    return (folder / ".viewsmith-dataset").exists()
+
+
 def _refuse_unfinished(folder: Path) -> None:
-    if (folder / ".viewsmith-dataset").exists() and not _split_files(folder):
+    if _is_capture(folder) and not _split_files(folder):
         raise ViewsmithError(
             f"{folder} is an incomplete capture: it was stopped, or some of its shards have not finished.",
             "Run the same capture again; it keeps the views that are done.",
