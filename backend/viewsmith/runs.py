@@ -1,5 +1,6 @@
 """Run folders: one checkpoint, written atomically, and a lock while it is being trained."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from viewsmith.methods import load_method
 from viewsmith.methods.contract import Field, Frame, Tensors, Trainer
 from viewsmith.methods.space import FieldSpace
 
+_SPLAT_FILE_SIZE = (800, 800)  # That of NeRF-Synthetic, whose camera files are the usual ones without a size.
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -33,6 +36,31 @@ class Model:
 
     def cropped(self, box: Box) -> "Model":
         return replace(self, field=self.field.cropped(self.space.box(box)))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Something to render: a run's folder, or a splat file."""
+
+    path: Path
+    method: str
+    size: tuple[int, int]  # For cameras that state none.
+    model_id: str
+
+    @classmethod
+    def at(cls, path: Path) -> "Source":
+        if path.suffix.lower() == ".ply" and not path.is_dir():
+            with path.open("rb") as file:
+                return cls(path, "splats", _SPLAT_FILE_SIZE, hashlib.file_digest(file, "sha256").hexdigest())
+        record = read_record(path)
+        return cls(path, record.method, record.size, record.model_id)
+
+    def load(self, device: torch.device) -> Model:
+        if self.path.is_dir():
+            return load_run(self.path, device)
+        from viewsmith.methods.splats.files import load_splat_file
+
+        return Model(*load_splat_file(self.path, device))
 
 
 def load_run(run: Path, device: torch.device) -> Model:

@@ -52,7 +52,7 @@ def train(
 
 @app.command()
 def render(
-    run: Run,
+    run: Annotated[Path, typer.Argument(help="A folder that `train` wrote, or a splat PLY from any trainer.")],
     cameras: Annotated[Path, typer.Option(help="A transforms JSON. Its images are not needed.")],
     out: Annotated[Path, typer.Option(help="The folder for 0001.png, 0002.png, ...")],
     depth: Annotated[bool, typer.Option("--depth", help="Also write z-depth, as depth/0001.tif, ...")] = False,
@@ -65,13 +65,12 @@ def render(
     from viewsmith.devices import choose_device
     from viewsmith.exchange.box import read_box
     from viewsmith.exchange.capture import Shard
-    from viewsmith.exchange.run_record import read_record
     from viewsmith.rendering import Sequence, render_sequence
-    from viewsmith.runs import load_run
+    from viewsmith.runs import Source
 
-    record = read_record(run)
-    shot, model_id = read_cameras(cameras, record.size), record.model_id
-    model = load_run(run, choose_device(device, record.method, reporter))
+    source = Source.at(run)
+    shot, model_id = read_cameras(cameras, source.size), source.model_id
+    model = source.load(choose_device(device, source.method, reporter))
     if box is not None:
         limits = read_box(box)
         model, model_id = model.cropped(limits), f"{model_id} {limits.world_from_box.tolist()}"
@@ -85,6 +84,7 @@ def evaluate(
     run: Run,
     as_json: AsJson = False,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page with the pictures.")] = None,
+    lpips: Annotated[bool, typer.Option("--lpips", help="Also give LPIPS. Its first use downloads 550 MB.")] = False,
     device: Device = "auto",
 ) -> None:
     """Score a run on its dataset's held-out views, over white."""
@@ -92,13 +92,16 @@ def evaluate(
     from viewsmith.evaluation import METRICS, Examination
     from viewsmith.exchange.report import check_report_path
     from viewsmith.exchange.run_record import read_record
+    from viewsmith.perceptual import load_lpips
     from viewsmith.runs import load_run
 
     record = read_record(run)
     if report is not None:
         check_report_path(report)
-    examination = Examination.of(run, load_run(run, choose_device(device, record.method, reporter)))
-    scores = examination.score(METRICS, reporter)
+    chosen = choose_device(device, record.method, reporter)
+    examination = Examination.of(run, load_run(run, chosen))
+    perceptual = load_lpips(chosen, reporter) if lpips else None
+    scores = examination.score(METRICS | ({"lpips": perceptual} if perceptual else {}), reporter)
     if report is not None:
         facts = {"Method": METHODS[record.method], "Training": f"{record.steps:,} steps in {record.seconds:.0f} s"}
         examination.write_report(report, run.resolve().name, scores, facts)

@@ -100,7 +100,7 @@ class _Schedule:
             if self._seconds - reported > _REPORT_SECONDS:
                 self._report(float(torch.stack(errors).mean()), report)
                 errors, reported = [], self._seconds
-            if preview and preview.is_due:
+            if preview and preview.is_due(self._seconds):
                 self._show(preview)
             if self._seconds - saved > _SAVE_SECONDS:
                 saved = self._seconds
@@ -121,7 +121,7 @@ class _Schedule:
 
     def _show(self, preview: Preview) -> None:
         model = Model(self._trainer.field, FieldSpace(self._record.centre, self._record.radius))
-        preview.write(model, self._record.seconds + self._seconds)
+        preview.write(model, self._seconds, self._record.seconds)
 
     def _save(self) -> RunRecord:
         record = replace(

@@ -13,8 +13,9 @@ from viewsmith.pictures import over_white, straight_rgba
 from viewsmith.runs import Model
 
 _LONGEST_SIDE = 192
+_FIRST_SECONDS = 1.0  # An untrained field is fog, which renders slowest.
 _MIN_INTERVAL_SECONDS = 2.0
-_MAX_SHARE_OF_TIME = 0.03
+_MAX_SHARE_OF_TIME = 0.08
 
 
 class Preview:
@@ -23,17 +24,19 @@ class Preview:
         self._file = folder / "preview.npz"
         self._photo = load_photo(view, max(1, max(view.camera.width, view.camera.height) / _LONGEST_SIDE))
         self._history: list[tuple[float, float]] = []
-        self._due = 0.0
+        self._due = _FIRST_SECONDS
 
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due
+    def is_due(self, seconds: float) -> bool:
+        """`seconds` counts from the start of this job's training, here and in `write`."""
+        return seconds >= self._due
 
-    def write(self, model: Model, seconds_trained: float) -> None:
+    def write(self, model: Model, seconds: float, earlier_seconds: float) -> None:
         started = time.monotonic()
         truth, field = self._photo.rgba, straight_rgba(model.render(self._photo.camera))
-        self._history.append((seconds_trained, scores.psnr(over_white(truth), over_white(field), self._photo.valid)))
-        seconds, psnr = np.array(self._history).T
+        self._history.append(
+            (earlier_seconds + seconds, scores.psnr(over_white(truth), over_white(field), self._photo.valid))
+        )
+        times, psnr = np.array(self._history).T
         with replacing(self._file) as partial, partial.open("wb") as file:
-            np.savez(file, truth=truth, field=field, seconds=seconds, psnr=psnr)
-        self._due = started + max(_MIN_INTERVAL_SECONDS, (time.monotonic() - started) / _MAX_SHARE_OF_TIME)
+            np.savez(file, truth=truth, field=field, seconds=times, psnr=psnr)
+        self._due = seconds + max(_MIN_INTERVAL_SECONDS, (time.monotonic() - started) / _MAX_SHARE_OF_TIME)

@@ -1,0 +1,18 @@
+import pytest
+from ball_dataset import write_ball
+
+from viewsmith.exchange.events import ignore
+from viewsmith.training import Request, train
+
+
+@pytest.fixture(scope="session")
+def ball(tmp_path_factory):
+    return write_ball(tmp_path_factory.mktemp("ball") / "boule café")
+
+
+@pytest.fixture(scope="session")
+def ball_run(ball):
+    """Copy it before changing it."""
+    run = ball.with_name("run")
+    train(Request(ball, run, "ngp", steps=200), ignore)
+    return run

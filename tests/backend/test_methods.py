@@ -1,0 +1,99 @@
+"""What every method owes to the training loop."""
+
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from ball_dataset import write_ball
+
+from viewsmith.devices import CPU
+from viewsmith.evaluation import METRICS, Examination
+from viewsmith.exchange.box import Box
+from viewsmith.exchange.events import ignore
+from viewsmith.runs import Model, load_run, read_tensors
+from viewsmith.training import Request, loop, train
+
+# Options, steps, and the PSNR that those must reach.
+TINY_NERF = {"layers": "3", "width": "32", "position_bands": "4", "coarse_samples": "12", "fine_samples": "8"}
+METHODS = {"ngp": ({}, 300, 30), "splats": ({}, 500, 30), "nerf": (TINY_NERF | {"rays": "256"}, 400, 20)}
+MAP_COORDINATES, METRES = np.array([5.1e5, 4.2e6, 300]), 0.01
+
+
+@pytest.fixture(scope="module")
+def far_ball(tmp_path_factory):
+    return write_ball(tmp_path_factory.mktemp("far"), MAP_COORDINATES, METRES)
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def trained(request, far_ball, tmp_path_factory):
+    """The request, and the model as it was in memory when it was saved."""
+    options, steps, _ = METHODS[request.param]
+    job = Request(far_ball, tmp_path_factory.mktemp("run"), request.param, steps=steps, options=options, device="cpu")
+    fields, save = [], loop.save_checkpoint
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "save_checkpoint", lambda *given: (fields.append(given[2].field), save(*given)))
+        train(job, ignore)
+    return job, Model(fields[-1], load_run(job.run, CPU).space)
+
+
+def held_out_psnr(run):
+    return Examination.of(run, load_run(run, CPU)).score(METRICS, ignore)["psnr"]
+
+
+def test_a_tiny_subject_in_map_coordinates_reaches_the_quality_floor(trained):
+    job, _ = trained
+    assert held_out_psnr(job.run) > METHODS[job.method][2]
+
+
+def test_a_reloaded_run_renders_the_same_image(trained):
+    job, in_memory = trained
+    camera = Examination.of(job.run, in_memory).views[0].camera
+    assert torch.equal(load_run(job.run, CPU).render(camera).rgba, in_memory.render(camera).rgba)
+
+
+def test_depth_is_z_depth_in_the_datasets_units(trained):
+    job, model = trained
+    camera = Examination.of(job.run, model).views[0].camera
+    frame = model.render(camera)
+    rows, columns = np.nonzero(frame.rgba[..., 3].numpy() > 0.9)
+    surface = camera.unproject(np.column_stack([columns, rows]) + 0.5, frame.depth.numpy()[rows, columns])
+    assert np.median(np.linalg.norm(surface - MAP_COORDINATES, axis=1)) == pytest.approx(0.8 * METRES, rel=0.15)
+
+
+def test_a_box_cuts_away_what_is_outside_it(trained):
+    job, model = trained
+    camera = Examination.of(job.run, model).views[0].camera
+    right_half = camera.world_from_camera @ np.diag([METRES, METRES, METRES, 1])
+    right_half[:3, 3] = MAP_COORDINATES + right_half[:3, 0]
+    whole, cut = (each.render(camera).rgba[20:28, :, 3] for each in (model, model.cropped(Box(right_half))))
+    left, right = int(camera.cx) - 10, int(camera.cx) + 8
+    assert whole[:, left].mean() > 0.9 > 0.1 > cut[:, left].mean()
+    assert cut[:, right].mean() > 0.9
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkeypatch, method):
+    job = Request(ball, tmp_path / "unbroken", method, steps=70, options=METHODS[method][0], device="cpu", seed=3)
+    train(job, ignore)
+
+    def stop_midway(event):
+        if getattr(event, "step", None) == 37:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
+    stopped = train(replace(job, run=tmp_path / "broken"), stop_midway)
+    assert (stopped.steps, stopped.finished) == (37, False)
+    assert train(Request(ball, tmp_path / "broken", resume=True, device="cpu"), ignore).steps == 70
+    expected, found = (read_tensors(tmp_path / name, "field") for name in ("unbroken", "broken"))
+    assert all(torch.equal(found[name], expected[name]) for name in expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_continuing_a_finished_run_improves_it(ball, tmp_path, method):
+    options, steps, _ = METHODS[method]
+    train(Request(ball, tmp_path, method, steps=steps // 2, options=options), ignore)
+    before = held_out_psnr(tmp_path)
+    assert train(Request(ball, tmp_path, resume=True), ignore).steps == steps // 2 + steps // 4
+    assert held_out_psnr(tmp_path) > before

@@ -1,0 +1,146 @@
+"""Run folders, and what training refuses."""
+
+import errno
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from ball_dataset import write_ball
+from PIL import Image
+
+from viewsmith import devices
+from viewsmith.devices import CPU
+from viewsmith.evaluation import Examination
+from viewsmith.exchange.errors import ViewsmithError, explain
+from viewsmith.exchange.events import ignore
+from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
+from viewsmith.methods import ngp
+from viewsmith.runs import load_run
+from viewsmith.training import Request, train
+
+
+@pytest.fixture
+def run(ball_run, tmp_path):
+    return shutil.copytree(ball_run, tmp_path / "run")
+
+
+def rewrite(run, change=lambda tensors: None, **metadata):
+    tensors = safetensors.torch.load((run / CHECKPOINT_FILE).read_bytes())
+    change(tensors)
+    safetensors.torch.save_file(tensors, run / CHECKPOINT_FILE, read_record(run).metadata() | metadata)
+
+
+def test_a_trained_run_is_replaced_only_when_asked(ball, run):
+    with pytest.raises(ViewsmithError, match=r"--resume.*--overwrite"):
+        train(Request(ball, run, "ngp", steps=1), ignore)
+    assert read_record(run).steps == 200
+    assert train(Request(ball, run, "ngp", steps=1, overwrite=True), ignore).steps == 1
+
+
+def test_a_folder_of_the_users_own_files_is_left_alone(ball, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ViewsmithError, match=r"notes\.txt"):
+        train(Request(ball, tmp_path, steps=1, overwrite=True), ignore)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_folder_that_cannot_be_made_is_named(ball, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError) as raised:
+        train(Request(ball, tmp_path / "file/run", steps=1), ignore)
+    assert str(tmp_path / "file") in explain(raised.value).message
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"seconds": 1, "steps": 1}, "Both"),
+        ({"seconds": float("nan")}, "positive"),
+        ({"steps": 0}, "positive"),
+        ({"downscale": 0.5}, "enlarge"),
+        ({"method": "os"}, "no method"),
+        ({"method": "ngp", "options": {"layers": "3"}}, "no option 'layers'"),
+        ({"device": "cuda:99"}, "no device"),
+    ],
+)
+def test_impossible_requests_are_refused_by_name(ball, tmp_path, settings, cause):
+    with pytest.raises(ViewsmithError, match=cause):
+        train(Request(ball, tmp_path, **settings), ignore)
+
+
+def test_images_that_show_nothing_are_refused(tmp_path):
+    dataset = write_ball(tmp_path / "dataset", views=3)
+    for image in dataset.glob("train/*.png"):
+        Image.new("RGBA", (43, 48)).save(image)
+    with pytest.raises(ViewsmithError, match="completely transparent"):
+        train(Request(dataset, tmp_path / "run", steps=1), ignore)
+
+
+def test_resuming_on_other_views_or_with_another_method_is_refused(ball, run, tmp_path):
+    with pytest.raises(ViewsmithError, match="not those that"):
+        train(Request(write_ball(tmp_path / "other", scale=2), run, resume=True), ignore)
+    with pytest.raises(ViewsmithError, match="method ngp"):
+        train(Request(ball, run, "splats", resume=True), ignore)
+
+
+def test_a_moved_project_finds_its_dataset(ball, ball_run, tmp_path):
+    project = shutil.copytree(ball.parent, tmp_path / "moved")
+    views = Examination.of(project / "run", load_run(project / "run", CPU)).views
+    assert views[0].image.is_relative_to(project)
+
+
+def test_a_checkpoint_from_the_future_says_so(run):
+    rewrite(run, viewsmith_version="99")
+    with pytest.raises(ViewsmithError, match=r"version 99.*Update"):
+        load_run(run, CPU)
+
+
+@pytest.mark.parametrize("length", [0, 7, 300, -1])
+def test_a_cut_checkpoint_is_called_damaged(run, length):
+    (run / CHECKPOINT_FILE).write_bytes((run / CHECKPOINT_FILE).read_bytes()[:length])
+    with pytest.raises(ViewsmithError, match="damaged"):
+        load_run(run, CPU)
+
+
+@pytest.mark.parametrize("name", ["field.levels", "field.marching"])
+def test_numbers_that_would_lead_a_kernel_astray_are_refused(run, name):
+    rewrite(run, lambda tensors: tensors[name].mul_(1000))
+    with pytest.raises(ViewsmithError, match="damaged"):
+        load_run(run, CPU)
+
+
+def test_a_diverging_run_stops_and_keeps_its_last_checkpoint(ball, run):
+    rewrite(run, lambda tensors: tensors["trainer.weight_moments"].fill_(torch.nan))
+    before = (run / CHECKPOINT_FILE).read_bytes()
+    with pytest.raises(ViewsmithError, match="diverged"):
+        train(Request(ball, run, steps=5, resume=True), ignore)
+    assert (run / CHECKPOINT_FILE).read_bytes() == before
+
+
+def test_a_disk_that_fills_during_a_save_keeps_the_last_checkpoint(ball, run, monkeypatch):
+    def write_half(path, content, write=Path.write_bytes):
+        write(path, content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    with pytest.raises(OSError, match="No space"):
+        train(Request(ball, run, steps=1, resume=True), ignore)
+    assert read_record(run).steps == 200
+    assert not list(run.glob(".*.partial"))
+
+
+def test_a_gpu_whose_kernels_disagree_gives_way_to_the_cpu(monkeypatch):
+    step = ngp.check.small_step
+
+    def step_with_a_faulty_gpu(device):
+        results = step(CPU)
+        return results if device == CPU else results | {"densities": results["densities"] * 1.2}
+
+    monkeypatch.setattr(ngp.check, "small_step", step_with_a_faulty_gpu)
+    monkeypatch.setattr(devices, "_best_device", lambda method: torch.device("meta"))
+    notes = []
+    assert devices.choose_device("auto", "ngp", notes.append) == CPU
+    assert "densities differ from the CPU's by 20%" in notes[0].text
+    assert notes[1].text.startswith("Device: CPU")
