@@ -15,7 +15,7 @@ from .session import Session
 def _render_and_show(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[str]:
     yield from steps.render(session, backend, run, shot)
     session.settings.show = "field"
-    return f"Rendered {shot.frames} frames. Look through the camera to see them."
+    return f"Rendered {shot.frames} frames."
 
 
 class RunAll(JobAction):

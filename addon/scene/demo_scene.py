@@ -207,3 +207,4 @@ def _camera(scene: bpy.types.Scene, frames: int) -> None:
         camera.rotation_euler = (camera.location - _up(0.45)).to_track_quat("Z", "Y").to_euler("XYZ")
         camera.keyframe_insert("location", frame=frame)
         camera.keyframe_insert("rotation_euler", frame=frame)
+    scene.frame_set(1)

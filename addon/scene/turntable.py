@@ -59,6 +59,7 @@ def add_turntable(scene: Any, chosen: frozenset[str], photographed_from: list[Ca
     for index, frame in enumerate(frames):
         pivot.rotation_euler.z = math.tau * index / len(frames)  # The last frame leads into the first.
         pivot.keyframe_insert("rotation_euler", index=2, frame=frame)
+    pivot.rotation_euler.z = math.tau * min(max(scene.frame_current - frames[0], 0), len(frames) - 1) / len(frames)
     scene.camera = camera
 
 

@@ -9,7 +9,7 @@ import viewsmith_addon
 from viewsmith.exchange.run_record import read_record
 from viewsmith_addon.operators.runner import runner, tick
 from viewsmith_addon.operators.training import Capture, Train
-from viewsmith_addon.scene.cameras import shot_cameras
+from viewsmith_addon.scene.cameras import camera_of, shot_cameras
 from viewsmith_addon.scene.projects import project_of, run_of
 
 
@@ -116,7 +116,9 @@ def test_an_imported_dataset_renders_where_the_artist_has_moved_it(finished, tmp
 def test_a_turntable_circles_the_whole_subject_evenly(scene):
     scene.timeline_markers.clear()
     bpy.ops.viewsmith.add_turntable()
+    at_once = camera_of(scene.camera.evaluated_get(bpy.context.evaluated_depsgraph_get()), scene)
     cameras = shot_cameras(scene)
+    np.testing.assert_allclose(at_once.position, cameras[scene.frame_current - FIRST].position, atol=1e-5)
     blocks = [obj for obj in scene.objects if obj.type == "MESH"]
     corners = np.array([obj.matrix_world @ vertex.co for obj in blocks for vertex in obj.data.vertices])
     for camera, following in zip(cameras, [*cameras[1:], cameras[0]], strict=True):
