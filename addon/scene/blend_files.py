@@ -25,6 +25,8 @@ def open_scene(blend: Path | None, name: str | None, *, trust_scripts: bool) -> 
         _open_file(blend, trust_scripts)
     elif not bpy.data.filepath:
         raise ViewsmithError("No .blend file was given.", "Name one, as in: viewsmith capture scene.blend --out data.")
+    if bpy.context.mode.startswith("EDIT"):  # While it is edited, a mesh hides its data from scripts.
+        bpy.ops.object.mode_set(mode="OBJECT")
     scenes = {scene.name: scene for scene in bpy.data.scenes if not is_marked(scene)}
     if name is None:
         return scenes.get(bpy.context.scene.name) or next(iter(scenes.values()), bpy.context.scene)

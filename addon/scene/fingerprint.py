@@ -93,7 +93,7 @@ class _Reader:
         key = (obj.name_full, owner.name_full, obj.data and obj.data.as_pointer())
         if key not in self._known:
             placing = digest(*self._properties(owner)) if instance.is_instance else self._hair(obj)
-            self._known[key] = digest(*self._properties(obj), self.struct(obj.data), placing)
+            self._known[key] = digest(*self._properties(obj), self.struct(obj.data), placing, self._unmodified(obj))
         return digest(self._known[key], np.array(instance.matrix_world), instance.random_id, instance.show_self)
 
     def struct(self, struct: Any) -> str:
@@ -163,16 +163,26 @@ class _Reader:
     def _geometry(self, data: Any) -> Iterator[Any]:
         for name in sorted(data.attributes.keys()):
             if not _EDITING_ATTRIBUTE.match(name):
-                yield from _attribute(data.attributes[name])
+                yield from _attribute(data.attributes[name], roughly=data.attributes[name].domain == "CORNER")
         yield [self.struct(material) for material in data.materials], getattr(data, "type", None)
         yield from _custom_properties(data)
         if isinstance(data, types.Curves):
             yield _array(data.curve_offset_data, "value")
         if isinstance(data, types.Mesh):
             yield _array(data.polygons, "loop_start")
-            yield data.has_custom_normals and _array(data.corner_normals, "vector")
+            yield data.has_custom_normals and _roughly(_array(data.corner_normals, "vector"))
             yield [layer.active_render for layer in data.uv_layers], data.color_attributes.default_color_name
             yield data.use_auto_texspace or (*data.texspace_location, *data.texspace_size)
+
+    def _unmodified(self, obj: Any) -> str:
+        """The corner values that the artist edits, exactly, since those that come out of modifiers count only roughly."""
+        mesh = obj.original.data
+        if not isinstance(mesh, types.Mesh):
+            return ""
+        if mesh not in self._known:
+            layers = [each for each in mesh.attributes if each.domain == "CORNER" and not each.name.startswith(".")]
+            self._known[mesh] = digest(*(value for layer in layers for value in _attribute(layer)))
+        return self._known[mesh]
 
     def _image(self, image: Any) -> Iterator[Any]:
         fields = _IMAGE_FIELDS + (_GENERATED_FIELDS if image.source == "GENERATED" else ())
@@ -195,12 +205,19 @@ def _lineage(struct: Any) -> Iterator[str]:
         rna = rna.base
 
 
-def _attribute(attribute: Any) -> Iterator[Any]:
+def _attribute(attribute: Any, *, roughly: bool = False) -> Iterator[Any]:
     yield attribute.name, attribute.domain
     if len(attribute.data) and attribute.data_type != "STRING":
-        yield _array(
-            attribute.data, next(key for key in ("value", "vector", "color") if hasattr(attribute.data[0], key))
-        )
+        field = next(name for name in ("value", "vector", "color") if hasattr(attribute.data[0], name))
+        values = _array(attribute.data, field)
+        yield _roughly(values) if roughly and values.dtype == np.float32 else values
+
+
+def _roughly(values: np.ndarray) -> list[float]:
+    """A few weighted sums, rounded. The Bevel modifier's UVs differ in their last bit from one run to the next."""
+    weights = np.cos(np.arange(2 * 4099.0) ** 2).reshape(-1, 2)
+    rows = np.pad(values, (0, -len(values) % len(weights))).reshape(-1, len(weights))
+    return (np.round(rows.sum(0, dtype=np.float64) @ weights, 2) + 0.0).tolist()
 
 
 def _array(items: Any, name: str) -> np.ndarray:

@@ -61,7 +61,7 @@ CHANGES = {
     "link": lambda: cube().active_material.node_tree.links.remove(nodes()["Color Ramp"].inputs[0].links[0]),
     "muted node": lambda: setattr(nodes()["Color Ramp"], "mute", True),
     "colour ramp": lambda: setattr(nodes()["Color Ramp"].color_ramp.elements[0], "position", 0.3),
-    "uv": lambda: setattr(cube().data.uv_layers[0].data[0], "uv", (0.3, 0.1)),
+    "uv": lambda: setattr(cube().data.uv_layers[0].data[0], "uv", (0.3751, 0)),
     "smooth shading": lambda: cube().data.shade_smooth(),
     "object colour": lambda: setattr(cube(), "color", (1, 0, 0, 1)),
     "custom property": lambda: cube().__setitem__("tint", 0.5),
@@ -92,22 +92,25 @@ def test_working_on_the_file_without_changing_its_look_renders_nothing(blend, tm
     scene.cursor.location, scene.render.filepath, scene.render.resolution_x = (1, 2, 3), "//elsewhere", 100
     scene.cycles.samples = 7
     cube().select_set(True)
-    bpy.context.view_layer.objects.active = cube()
-    bpy.ops.object.mode_set(mode="EDIT")
-    bpy.ops.mesh.select_all(action="DESELECT")
-    bpy.ops.object.mode_set(mode="OBJECT")
     cube().modifiers[0].show_expanded, cube().show_wire = False, True
     nodes()["Emission"].location, nodes()["Emission"].select = (300, 40), False
     nodes().active = nodes()["Color Ramp"]
     aim(scene.camera, (5, 5, 5))
     mark(add_camera(name="Turntable"))
     mark(add("cube", "Splats"))
+    bpy.context.view_layer.objects.active = cube()
+    bpy.ops.object.mode_set(mode="EDIT")
+    bpy.ops.mesh.select_all(action="DESELECT")
     bpy.ops.file.make_paths_relative()
     (tmp_path / "temporary").mkdir()
     save_copy(tmp_path / "temporary/copy.blend", scene)
     again = run_capture(tmp_path / "temporary/copy.blend", tmp_path / "data")
     assert (again["rendered"], again["digest"]) == (0, first["digest"])
     assert (tmp_path / "data/transforms_train.json").stat().st_mtime_ns == written
+
+
+def test_a_modifier_whose_last_bits_vary_does_not_look_like_a_change(blend, tmp_path):
+    assert [run_capture(blend, tmp_path / "data")["rendered"] for _ in range(10)] == [4] + 9 * [0]
 
 
 def test_moving_the_shot_keeps_the_views_around_the_subject(blend, tmp_path):
