@@ -175,7 +175,7 @@ class _Reader:
             yield data.use_auto_texspace or (*data.texspace_location, *data.texspace_size)
 
     def _unmodified(self, obj: Any) -> str:
-        """The corner values that the artist edits, exactly, since those that come out of modifiers count only roughly."""
+        """The corner values that the artist edits, exactly: those that come out of modifiers count only roughly."""
         mesh = obj.original.data
         if not isinstance(mesh, types.Mesh):
             return ""

@@ -181,6 +181,19 @@ def test_an_interrupted_capture_of_an_unsaved_scene_resumes_and_never_touches_it
     assert contents(data) == contents(tmp_path / "unbroken")
 
 
+def test_a_driver_that_needs_python_runs_only_if_the_file_is_trusted(scene, tmp_path):
+    driver = add("cube").driver_add("location", 0).driver
+    driver.expression = "len(open.__name__)"  # Never evaluated here: the bpy module would then hang at exit.
+    bpy.data.libraries.write(str(tmp_path / "scene.blend"), {scene})
+    arguments = ["capture", tmp_path / "scene.blend", *arguments_for(TINY), "--out", tmp_path / "data"]
+    with start(tmp_path, *arguments) as worker:
+        assert worker.wait() == 1
+    assert "--trust-scripts" in EventReader(tmp_path / "worker.jsonl").read()[-1].remedy
+    with start(tmp_path, *arguments, "--trust-scripts") as worker:
+        assert worker.wait() == 0
+    assert frames_of(tmp_path / "data")[0].camera.project(np.array([4, 0, 0]))[0] == pytest.approx(12, abs=1e-3)
+
+
 def test_shards_can_run_at_the_same_time(blend, tmp_path):
     arguments = ["capture", blend, *arguments_for(TINY), "--out", tmp_path / "shared"]
     with start(tmp_path, *arguments, "--shard=1/2") as one, start(tmp_path, *arguments, "--shard=2/2") as other:

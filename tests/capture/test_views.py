@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from capture_scenes import add, add_camera, aim, contents, frames_of, pixels, run_capture, save
 
-from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.ply import read_vertices
 from viewsmith.exchange.transforms import read_transforms
 from viewsmith_addon.scene.marking import mark
@@ -207,9 +206,3 @@ def test_the_layout_is_what_nerf_synthetic_loaders_read(scene, tmp_path):
             image = tmp_path / "data" / f"{frame['file_path']}.png"
             assert pixels(image)[12, 12].tolist() == [255, 0, 0, 255]
             assert b"private name" not in image.read_bytes()
-
-
-def test_a_scene_that_needs_forbidden_python_is_refused(scene, tmp_path):
-    add("cube").driver_add("location", 0).driver.expression = "len(open.__name__)"
-    with pytest.raises(ViewsmithError, match="--trust-scripts"):
-        run_capture(save(tmp_path / "scene.blend"), tmp_path / "data")
