@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -157,6 +157,18 @@ def train_and_compare(artist: Artist) -> Script:
     yield from artist.look("7-error")
 
 
+def time_a_move(viewport: Any, space: Any) -> Generator[float, None, float]:
+    picture, started = viewport.picture, time.perf_counter()
+    before = picture._passes
+    space.region_3d.view_distance *= 0.98
+    yield from until(lambda: picture._passes is not before)
+    stale = picture.pixels
+    yield from until(lambda: picture.pixels is not stale)
+    stale = viewport._drawn
+    yield from until(lambda: viewport._drawn is not stale)
+    return time.perf_counter() - started
+
+
 def use_the_engine(artist: Artist) -> Script:
     panels, space = addon("ui.panels"), artist.area.spaces[0]
     blender.utils.unregister_class(panels.ResultPanel)  # To make room.
@@ -166,15 +178,11 @@ def use_the_engine(artist: Artist) -> Script:
     space.region_3d.view_perspective, space.shading.type = "PERSP", "RENDERED"
     viewports = addon("engine.viewport")._viewports
     yield from until(lambda: any(each.picture and each.picture.pixels is not None for each in viewports))
-    picture, waits = next(iter(viewports)).picture, []
+    viewport, waits = next(iter(viewports)), []
+    picture = viewport.picture
     for _ in range(10):
         yield 0.6  # Into the midst of sharpening.
-        before, started = picture._passes, time.perf_counter()
-        space.region_3d.view_distance *= 0.98
-        yield from until(lambda before=before: picture._passes is not before)  # type: ignore[misc]
-        stale = picture.pixels
-        yield from until(lambda stale=stale: next(iter(viewports))._drawn[0] is picture.pixels is not stale)  # type: ignore[misc]
-        waits.append(time.perf_counter() - started)
+        waits.append((yield from time_a_move(viewport, space)))
     print(f"First image after a move: median {statistics.median(waits):.2f} s, longest {max(waits):.2f} s")
     yield from until(lambda: not picture.is_busy)
     yield from artist.look("8-viewport")

@@ -136,7 +136,7 @@ class ToggleEngine(JobAction):
         scene = session.scene
         subject_of(scene)  # Fails now, and not at the first render.
         scene.viewsmith.real_engine, scene.render.engine = real_engine(scene), ENGINE
-        scene.viewsmith.show = "scene"  # The sequence would cover the engine's picture.
+        scene.viewsmith.show = "off"  # The sequence would cover the engine's picture.
         return "Press F12, or set the viewport's shading to Rendered."
 
 

@@ -29,7 +29,7 @@ def show_result(scene: Any) -> None:
     if settings.show in COMPARED_VIEWS and run.comparison is not None:
         follow_frame(scene)
         image = settings.compared_image
-    if settings.show != "scene":
+    if settings.show != "off":
         cameras = editable_cameras(scene.objects[name] for name in set(shot.cameras) if name in scene.objects)
         show_background(cameras, image, shot.frame_start, shot.frames)
     if settings.strip_scene is not None:

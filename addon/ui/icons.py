@@ -41,14 +41,19 @@ def release() -> None:
 def training_picture(truth: Picture, field: Picture, seconds: Sequence[float], psnr: Sequence[float]) -> Picture:
     """The truth and the field side by side, above the PSNR so far."""
     views = np.hstack([_fitted(truth, SIDE // 2), _fitted(field, SIDE // 2)])
-    return np.vstack([views, chart([(seconds, psnr, CHOSEN)], SIDE // 2)])
+    return np.vstack([views, chart([(seconds, psnr, CHOSEN)], scale_for(psnr, 3), SIDE // 2)])
 
 
-def chart(curves: Sequence[Curve], height: int, cursor: float | None = None) -> Picture:
-    """All the curves on one scale, which they fill."""
+def scale_for(values: Sequence[float], least_span: float) -> tuple[float, float]:
+    """Wide enough that a small wobble does not look like a cliff."""
+    middle, span = (min(values) + max(values)) / 2, max(max(values) - min(values), least_span)
+    return middle - span / 2, middle + span / 2
+
+
+def chart(curves: Sequence[Curve], scale: tuple[float, float], height: int, cursor: float | None = None) -> Picture:
     picture = np.full((height, SIDE, 3), _PAPER, np.uint8)
     picture[np.linspace(_MARGIN, height - _MARGIN, 5).astype(int)] = _GRID
-    xs, ys = (np.concatenate([curve[axis] for curve in curves]) for axis in (0, 1))
+    xs, ys = np.concatenate([curve[0] for curve in curves]), np.array(scale)
     if cursor is not None:
         picture[:, round(float(_spread([cursor], xs, _MARGIN, SIDE - _MARGIN)[0]))] = _CURSOR
     rows, columns = np.arange(height)[:, None], np.arange(SIDE)

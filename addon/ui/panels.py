@@ -104,44 +104,44 @@ class ResultPanel(_Tab, bpy.types.Panel):
             return
         if run.shot is not None:
             row = layout.row(align=True)
-            for view in ("scene", "field", *(COMPARED_VIEWS if run.comparison else ())):
+            for view in ("off", "field", *(COMPARED_VIEWS if run.comparison else ())):
                 row.prop_enum(settings, "show", view)
             if settings.show == "wipe" and run.comparison:
                 layout.prop(settings, "wipe", slider=True)
-            if settings.show != "scene" and context.space_data.region_3d.view_perspective != "CAMERA":
+            if settings.show != "off" and context.space_data.region_3d.view_perspective != "CAMERA":
                 layout.operator("view3d.view_camera", text="Look Through the Camera", icon="VIEW_CAMERA")
         layout.operator(
             "viewsmith.compare" if settings.source == "scene" else "viewsmith.score_held_out", icon="ARROW_LEFTRIGHT"
         )
-        if run.shot is not None and run.comparison is not None:
-            self._draw_scores(context, run)
         row = layout.row(align=True)
         row.operator("viewsmith.jump_to_worst")
         row.operator("viewsmith.open_report")
+        if run.shot is not None and run.comparison is not None:
+            _draw_scores(layout.column(align=True), context, run)
 
-    def _draw_scores(self, context: Any, run: Any) -> None:
-        scores, settings, column = run.comparison, context.scene.viewsmith, self.layout.column(align=True)
-        metric, digits = settings.metric, 1 if settings.metric == "psnr" else 3
-        runs = {other.name: other.comparison for other in run.project.runs() if other.comparison and other != run}
-        runs[run.name] = scores
-        curves = [
-            (each.numbers, getattr(each, metric), icons.CHOSEN if each is scores else icons.OTHER)
-            for each in runs.values()
-        ]
-        values = [value for _, curve, _ in curves for value in curve]
-        index = scores.nearest(context.scene.frame_current - run.shot.frame_start + 1)
-        key = (index, run.name, tuple(values))
-        column.row(align=True).prop(settings, "metric", expand=True)
-        picture(
-            column, context, icons.icon("scores", key, lambda: icons.chart(curves, icons.SIDE, scores.numbers[index]))
-        )
-        column.label(text=f"Scale: {min(values):.{digits}f} to {max(values):.{digits}f}")
-        frame = run.shot.frame_start + scores.numbers[index] - 1
-        _score_row(column, f"Frame {frame}", scores.psnr[index], scores.ssim[index])
-        for name, each in reversed(runs.items()):
-            _score_row(column, name, each.mean_psnr, each.mean_ssim).active = each is scores
-        if scores.truth_seconds and scores.field_seconds:
-            column.label(text=f"A frame: truth {scores.truth_seconds:.2f} s, field {scores.field_seconds:.2f} s")
+
+def _draw_scores(layout: Any, context: Any, run: Any) -> None:
+    scores, settings = run.comparison, context.scene.viewsmith
+    runs = {other.name: other.comparison for other in run.project.runs() if other.comparison and other != run}
+    runs[run.name] = scores  # Last, so that its curve lies on top.
+    curves = [
+        (each.numbers, getattr(each, settings.metric), icons.CHOSEN if each is scores else icons.OTHER)
+        for each in runs.values()
+    ]
+    values = tuple(value for _, curve, _ in curves for value in curve)
+    least_span, axis = (3, "{:.1f} to {:.1f} dB") if settings.metric == "psnr" else (0.02, "{:.3f} to {:.3f}")
+    scale = icons.scale_for(values, least_span)
+    index = scores.nearest(context.scene.frame_current - run.shot.frame_start + 1)
+    number = scores.numbers[index]
+    layout.row(align=True).prop(settings, "metric", expand=True)
+    chart = icons.icon("scores", (number, values), lambda: icons.chart(curves, scale, icons.SIDE, number))
+    picture(layout, context, chart)
+    layout.label(text=f"The chart spans {axis.format(*scale)}")
+    _score_row(layout, f"Frame {run.shot.frame_start + number - 1}", scores.psnr[index], scores.ssim[index])
+    for name, each in reversed(runs.items()):
+        _score_row(layout, name, each.mean_psnr, each.mean_ssim).active = each is scores
+    if scores.truth_seconds and scores.field_seconds:
+        layout.label(text=f"A frame: truth {scores.truth_seconds:.2f} s, field {scores.field_seconds:.2f} s")
 
 
 def _score_row(layout: Any, name: str, psnr: float, ssim: float) -> Any:

@@ -148,7 +148,7 @@ class Settings(bpy.types.PropertyGroup):
         "What the camera view shows",
         items=_items(
             {
-                "scene": "Nothing of Viewsmith's",
+                "off": "Only the scene",
                 "field": "The rendered sequence",
                 "truth": "Blender's own render, after Compare",
                 "wipe": "Truth on the left and field on the right, after Compare",
