@@ -8,7 +8,7 @@ import bpy
 from viewsmith.exchange.comparison import REPORT_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
 
-from ..engine.client import close_client
+from ..engine.client import close_client, shared_client
 from ..scene.projects import run_of
 from ..scene.results import composite, show_result
 from ..scene.sequences import new_strip_scene
@@ -135,6 +135,7 @@ class ToggleEngine(JobAction):
         yield from steps.ready_backend()
         scene = session.scene
         subject_of(scene)  # Fails now, and not at the first render.
+        shared_client()  # It loads while the artist reaches for F12.
         scene.viewsmith.real_engine, scene.render.engine = real_engine(scene), ENGINE
         scene.viewsmith.show = "off"  # The sequence would cover the engine's picture.
         return "Press F12, or set the viewport's shading to Rendered."

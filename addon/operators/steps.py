@@ -1,6 +1,7 @@
 """The steps from a scene to its sequence. Each yields the commands to run; see `worker.job`."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ def render(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[di
     result = yield backend.command("Preparing to render", "render", run.folder, *options)
     if field_nodes(session.scene):
         yield from linearise(session, backend, run)
-    shot.save(run.shot_file)
+    replace(shot, model_id=run.model_id or "").save(run.shot_file)
     if comparison is not None and not result["rendered"]:
         run.keep_comparison(comparison)
     show_result(session.scene)

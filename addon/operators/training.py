@@ -68,7 +68,7 @@ class ContinueTraining(JobAction):
 
     def plan(self, session: Session) -> Steps[str]:
         run = yield from steps.train_further(session, (yield from steps.ready_backend()))
-        return f"Trained {run.name} further. Render again to see it."
+        return f"Trained {run.name} further."
 
 
 class RenderViews(JobAction):

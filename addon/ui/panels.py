@@ -103,6 +103,8 @@ class ResultPanel(_Tab, bpy.types.Panel):
             paragraph(layout, context, "The project folder has no such run.", "ERROR")
             return
         if run.shot is not None:
+            if run.shot.model_id != run.model_id:
+                paragraph(layout, context, "These frames are from before the last training. Press Render.", "INFO")
             row = layout.row(align=True)
             for view in ("off", "field", *(COMPARED_VIEWS if run.comparison else ())):
                 row.prop_enum(settings, "show", view)

@@ -140,7 +140,7 @@ class Settings(bpy.types.PropertyGroup):
 
     run: _setting(StringProperty, "Run", "The trained field to use; if empty, the newest", update=_show_result)
     box: _setting(
-        PointerProperty, "Only Inside", "Render only what lies in this object's bounding box", type=bpy.types.Object
+        PointerProperty, "Only Inside", "Render only what lies in this box, such as a cube empty", type=bpy.types.Object
     )
     show: _setting(
         EnumProperty,

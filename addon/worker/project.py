@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.comparison import SCORES_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
+from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
 from viewsmith.exchange.transforms import split_file
 
 T = TypeVar("T")
@@ -26,6 +26,7 @@ class Shot:
     frame_start: int
     cameras: list[str]  # The camera object of each frame.
     size: list[int]
+    model_id: str = ""  # Of the field that drew it.
 
     @property
     def frames(self) -> int:
@@ -114,6 +115,11 @@ class Run:
         return read_record(self.folder).dataset_path(self.folder).resolve()
 
     @property
+    def model_id(self) -> str | None:
+        record = _read(_read_checkpoint_record, self.folder / CHECKPOINT_FILE)
+        return None if record is None else record.model_id
+
+    @property
     def is_of_capture(self) -> bool:
         return self.dataset == self.project.dataset.resolve()
 
@@ -130,6 +136,10 @@ class Run:
 
     def forget_comparison(self) -> None:
         (self.comparison_folder / SCORES_FILE).unlink(missing_ok=True)
+
+
+def _read_checkpoint_record(checkpoint: Path) -> RunRecord:
+    return read_record(checkpoint.parent)
 
 
 def _read(load: Callable[[Path], T], path: Path) -> T | None:

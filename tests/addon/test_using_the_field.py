@@ -7,7 +7,7 @@ from viewsmith_addon.engine.client import shared_client
 from viewsmith_addon.engine.viewport import viewport_camera
 from viewsmith_addon.scene.cameras import shot_cameras
 from viewsmith_addon.scene.colour import display_from_linear, measure_view
-from viewsmith_addon.scene.compositing import field_nodes
+from viewsmith_addon.scene.compositing import _tree_and_output, field_nodes
 from viewsmith_addon.scene.projects import project_of
 from viewsmith_addon.scene.settings import subject_of
 from viewsmith_addon.worker.field_client import SharpeningPicture
@@ -51,6 +51,10 @@ def test_in_the_compositor_objects_pass_in_front_of_the_field_and_behind_it(fini
     camera = shot_cameras(finished, [CUT])[0]
     add_block(camera.unproject(np.array([32.0, 30.0]), np.array(2.0)), (1, 0, 1), size=0.2)
     add_block(camera.position + 25 * camera.forward, (0.2, 0.2, 0.2), size=16)
+    tree, output = _tree_and_output(finished)
+    layers, artists_node = tree.nodes.new("CompositorNodeRLayers"), tree.nodes.new("CompositorNodeInvert")
+    tree.links.new(layers.outputs["Image"], artists_node.inputs["Color"])
+    tree.links.new(artists_node.outputs[0], output.inputs[0])
     blocks = f12(finished, CUT, tmp_path / "blocks.png")
     bpy.ops.viewsmith.wire_compositor()
     assert len(field_nodes(finished)) == 2
