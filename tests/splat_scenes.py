@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.splat_ply import Splats
 
 
 def ball_photo(index, size=48, depth=False, sky=False, gain=1.0):
     """Views go round in a spiral, so fractional indices lie between the whole ones."""
+    from viewsmith.datasets.model import Photo  # Not there in a bare Blender, which uses the rest of this file.
+
     height = np.sin(index * 1.1) * 0.7
     position = 3 * np.array([np.cos(index * 2.4), np.sin(index * 2.4), height]) / np.hypot(1, height)
     camera = Camera(size, size, 1.3 * size, 1.3 * size, size / 2, size / 2, look_at(position, np.zeros(3)))

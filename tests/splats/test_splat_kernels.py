@@ -16,7 +16,7 @@ from viewsmith.methods.splats.cloud import to_blocks, to_table
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Triton's interpreter computes masked lanes too.
 
 LOSS = Loss(1.5, 0.1, 0.7, 0.4, 0.2, 0.9, 1.0, 1.2)
-RATES = Rates(1e-3, 0.02, 0.03, 0.01, 0.05, 0.02, 0.004, 0.9, 0.99)
+RATES = Rates(1e-3, 0.02, 0.03, 0.01, 0.05, 0.02, 0.004, 1e-3, 0.9, 0.99)
 
 
 class Device:
@@ -82,7 +82,7 @@ def assert_learns_as_the_oracle(device, table, sight, target):
     strides = RATES.position_by_depth * depths[:, None] + RATES.position_by_size * table[:, 3:6].exp()
     expected_and_found = [
         ((frames @ (moves[:, :3] * strides)[..., None])[..., 0], change[:, :3]),
-        (moves[:, 3:6] * RATES.log_scale, change[:, 3:6]),
+        (moves[:, 3:6] * RATES.log_scale - RATES.shrinking, change[:, 3:6]),
         (
             2 * moves[:, 6:9] * RATES.turn,
             (frames.mT @ oracle.rotations(moved[:, 6:10].double()))[:, [2, 0, 1], [1, 2, 0]],

@@ -1,7 +1,9 @@
 """The PLY file of 3D Gaussian Splatting, as the reference trainer and its successors write it."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +12,10 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.ply import Vertices, read_vertices, write_vertices
 
 PLY_COMMENT = "Exported by Viewsmith"
+BLUR = 0.3  # Square pixels that rasterisers add to every splat's variance
 BASE_FUNCTION = 0.28209479177387814  # The harmonic of degree 0
 
+_FOCUS = "viewsmith_focus_1"
 _POSITION = ["x", "y", "z"]
 _NORMAL = ["nx", "ny", "nz"]
 _BASE = ["f_dc_0", "f_dc_1", "f_dc_2"]
@@ -21,6 +25,17 @@ _ROTATION = ["rot_0", "rot_1", "rot_2", "rot_3"]
 _FLATNESS = 10.0  # The discs of 2D Gaussian Splatting get a third log scale this far below their others.
 
 
+class Focus(NamedTuple):
+    """How closely the training cameras looked, which says how wide `BLUR` was in the world. Kept in a comment."""
+
+    x: float  # The subject's centre
+    y: float
+    z: float
+    radius: float
+    least_detail: float  # Pixels to a radius, at the subject
+    most_detail: float
+
+
 @dataclass(frozen=True, eq=False)
 class Splats:
     positions: NDArray[np.float64]  # [splats, 3]
@@ -28,12 +43,17 @@ class Splats:
     quaternions: NDArray[np.float32]  # [splats, 4], wxyz, of any length
     opacity_logits: NDArray[np.float32]  # [splats]
     harmonics: NDArray[np.float32]  # [splats, 1, 4, 9 or 16, 3]; they sum to the display colour less 0.5
+    focus: Focus | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, chosen: NDArray[np.bool_]) -> "Splats":
-        return Splats(*(array[chosen] for array in vars(self).values()))
+        return replace(self, **{name: array[chosen] for name, array in self.arrays.items()})
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        return {name: array for name, array in vars(self).items() if name != "focus"}
 
     @property
     def opacities(self) -> NDArray[np.float32]:
@@ -65,7 +85,8 @@ def write_splats(path: Path, splats: Splats) -> None:
     rows = np.empty(len(splats), [("position", kind, 3), ("rest", "f4", len(names))])
     rows["position"], rows["rest"] = splats.positions, np.column_stack(parts)
     fields = [(name, kind) for name in _POSITION] + [(name, "f4") for name in names]
-    write_vertices(path, rows.view(fields), [PLY_COMMENT])
+    focus = [] if splats.focus is None else [" ".join([_FOCUS, *map(str, splats.focus)])]
+    write_vertices(path, rows.view(fields), [PLY_COMMENT, *focus])
 
 
 def read_splats(path: Path) -> Splats:
@@ -81,9 +102,20 @@ def read_splats(path: Path) -> Splats:
         vertices.columns(_ROTATION, np.float32),
         vertices.columns(["opacity"], np.float32)[:, 0].clip(-50, 50),
         _read_harmonics(path, vertices),
+        _read_focus(vertices),
     )
-    finite = [np.isfinite(array).all(axis=tuple(range(1, array.ndim))) for array in vars(splats).values()]
+    finite = [np.isfinite(array).all(axis=tuple(range(1, array.ndim))) for array in splats.arrays.values()]
     return splats[np.logical_and.reduce(finite)]
+
+
+def _read_focus(vertices: Vertices) -> Focus | None:
+    for comment in vertices.comments:
+        if comment.startswith(f"{_FOCUS} "):
+            with suppress(ValueError, TypeError):
+                focus = Focus(*map(float, comment.split()[1:]))
+                if np.isfinite(focus).all() and min(focus[3:]) > 0:
+                    return focus
+    return None
 
 
 def _rest_names(count: int) -> list[str]:

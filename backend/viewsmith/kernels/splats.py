@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.exchange.camera import Camera
-
-BLUR = 0.3  # Square pixels added to every splat's variance, as all programs that read splat files do.
+from viewsmith.exchange.splat_ply import BLUR
 
 
 class Sight(NamedTuple):
@@ -44,7 +43,7 @@ def shrunken(camera: Camera, shrink: int) -> Camera:
 
 
 class Loss(NamedTuple):
-    """The sum over pixels of error² + `l1` |error|, for colour over a grey `backdrop` and for alpha."""
+    """The sum over pixels of error² + `l1` |error|, for colour over a grey `backdrop`, and much the same for alpha."""
 
     scale: float
     l1: float
@@ -64,12 +63,9 @@ class Rates(NamedTuple):
     opacity_logit: float
     colour: float
     harmonics: float
+    shrinking: float  # Taken from each log scale, so that only splats that need to be large are. They cost the most.
     beta1: float
     beta2: float
-    fading: float = 0.0  # Taken from the logit.
-    greying: float = 0.0  # The share taken from the higher harmonics.
-    shrinking: float = 0.0
-    thinnest: float = 0.0  # No scale shrinks below this share of its depth.
 
 
 class Rasteriser(Protocol):

@@ -43,6 +43,13 @@ def load_geometry(parameters: Any, block: int) -> Any:
 
 
 @inlined
+def prefetch_rows(blocks: Any, block: int, first: int, last: int) -> None:
+    """The arithmetic for one block is too long a chain for the processor to reach the next block's loads by itself."""
+    for row in range(first, last):
+        lanes.prefetch(blocks, (block * blocks.shape[1] + row) * BLOCK)
+
+
+@inlined
 def harmonic_offset(block: int, function: int) -> int:
     return (block * PARAMETER_ROWS + HARMONICS + 3 * function) * BLOCK
 
@@ -60,6 +67,7 @@ def sum_harmonics(parameters: Any, block: int, basis: Any, count: int) -> Any:
 @subroutine
 def _project_block(block: int, parameters: Any, sight: Any, projected: Any, spans: Any) -> int:
     (camera, count, kept, seed), geometry = load_sight(sight), load_geometry(parameters, block)
+    prefetch_rows(parameters, block + 1, 0, HARMONICS + 3 * count)
     visible, shape, box = _projection.footprint(geometry, camera)
     visible &= _projection.is_kept(lanes.lane_numbers() + block * BLOCK, seed, kept)
     if not lanes.bits(visible):

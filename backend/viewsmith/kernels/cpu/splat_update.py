@@ -11,13 +11,15 @@ from viewsmith.kernels.cpu.splat_projection import (
     BATCH,
     Pairs,
     harmonic_offset,
-    load_sight,
     load_geometry,
+    load_sight,
+    prefetch_rows,
     sum_harmonics,
 )
 from viewsmith.kernels.formulas import harmonics, splat_colour, splat_descent, splat_projection, vectors
 from viewsmith.kernels.formulas.splat_layout import (
     BLOCK,
+    HARMONICS,
     MEANS,
     PARAMETER_ROWS,
     SQUARES,
@@ -53,7 +55,8 @@ def _collect(block: int, pairs: Pairs, pair_sums: Any, scratch: Any) -> bool:
 def _update_block(block: int, parameters: Any, state: Any, sight: Any, rate_numbers: Any, scratch: Any) -> None:
     sums = splat_lanes.transposed(load_rows(scratch, 0, 16))
     camera, count, _, _ = load_sight(sight)
-    geometry, rates = load_geometry(parameters, block), load_numbers(rate_numbers, 0, 13)
+    geometry, rates = load_geometry(parameters, block), load_numbers(rate_numbers, 0, 10)
+    prefetch_rows(state, block, 0, STATE_ROWS)
     shows, seen = sums[11] > 0.0, _projection.observe(geometry, camera)
 
     unit, nearness = _colour.direction(geometry[0], camera)
@@ -68,6 +71,7 @@ def _update_block(block: int, parameters: Any, state: Any, sight: Any, rate_numb
     by_geometry = _projection.gradients(seen, camera, sums)
     store_rows(scratch, 0, _descent.flattened(seen, by_geometry, through_colour, by_colour))
 
+    prefetch_rows(parameters, block + 1, 0, HARMONICS + 3 * count)
     own = block * STATE_ROWS * BLOCK
     warmth = _descent.warmed(lanes.load(state, own + WARMTH * BLOCK), shows, rates)
     lanes.store(state, own + WARMTH * BLOCK, warmth)
@@ -95,8 +99,7 @@ def _update_block(block: int, parameters: Any, state: Any, sight: Any, rate_numb
         for function in range(1, 16):
             if function < count:
                 at = harmonic_offset(block, function) + channel * BLOCK
-                coefficient = _descent.harmonic_moved(lanes.load(parameters, at), basis[function], move, shows, rates)
-                lanes.store(parameters, at, coefficient)
+                lanes.store(parameters, at, lanes.load(parameters, at) + ops.where(shows, basis[function] * move, 0.0))
 
 
 @subroutine

@@ -17,40 +17,39 @@ def flattened(seen: Values, by_geometry: Values, through_colour: Values, by_colo
     """The 13 gradients that have moments."""
     by_position, by_scale, by_turn, by_logit = by_geometry
     local = vectors.along(seen[1][0], vectors.plus_scaled(by_position, through_colour, 1.0))
-    return local + by_scale + by_turn + (by_logit,) + vectors.scaled(by_colour, harmonics.CONSTANT)  # noqa: RUF005
+    return local + by_scale + by_turn + (by_logit,) + vectors.scaled(by_colour, harmonics.CONSTANT)
 
 
 def warmed(warmth: Value, shows: Value, rates: Values) -> Value:
-    return ops.where(shows, 1.0 + (warmth - 1.0) * rates[8], warmth)
+    return ops.where(shows, 1.0 + (warmth - 1.0) * rates[9], warmth)
 
 
 def unit_step(gradient: Value, mean: Value, square: Value, shows: Value, warmth: Value, rates: Values) -> Values:
     """Adam's move at a rate of one, and the new moments."""
     gradient = ops.where(shows, gradient, 0.0)
-    return adam.step(0.0, gradient, mean, square, ops.sqrt(warmth), rates[7], rates[8])
+    return adam.step(0.0, gradient, mean, square, ops.sqrt(warmth), rates[8], rates[9])
 
 
 def moved(geometry: Values, seen: Values, moves: Values, rates: Values) -> Values:
     """The geometry's 11 rows after the `unit_step`s."""
     position, log_scales, quaternion, logit = geometry
-    by_depth, by_size, scale_rate, turn_rate, opacity_rate, _, _, _, _, fading, _, shrinking, thinnest = rates
+    by_depth, by_size, scale_rate, turn_rate, opacity_rate, _, _, shrinking, _, _ = rates
     axes, scales = seen[1]
     stride = seen[0][2] * by_depth
     strides = vectors.plus_scaled((stride, stride, stride), scales, by_size)
     position = vectors.plus_scaled(position, vectors.combination(axes, vectors.times(moves, strides)), 1.0)
-    floor = ops.log(ops.maximum(seen[0][2] * thinnest, 1e-6))
     log_scales = (
-        resized(log_scales[0], moves[3] * scale_rate - shrinking, floor),
-        resized(log_scales[1], moves[4] * scale_rate - shrinking, floor),
-        resized(log_scales[2], moves[5] * scale_rate - shrinking, floor),
+        resized(log_scales[0], moves[3] * scale_rate - shrinking),
+        resized(log_scales[1], moves[4] * scale_rate - shrinking),
+        resized(log_scales[2], moves[5] * scale_rate - shrinking),
     )
     quaternion = vectors.turned(quaternion, vectors.scaled((moves[6], moves[7], moves[8]), turn_rate))
-    logit = ops.minimum(logit + moves[9] * opacity_rate - fading, LARGEST_LOGIT)
-    return position + log_scales + quaternion + (logit,)  # noqa: RUF005
+    logit = ops.minimum(logit + moves[9] * opacity_rate, LARGEST_LOGIT)
+    return position + log_scales + quaternion + (logit,)
 
 
-def resized(log_scale: Value, change: Value, floor: Value) -> Value:
-    return vectors.clamp(log_scale + change, ops.minimum(floor, log_scale), splat_projection.LARGEST_LOG_SCALE)
+def resized(log_scale: Value, change: Value) -> Value:
+    return vectors.clamp(log_scale + change, SMALLEST_LOG_SCALE, splat_projection.LARGEST_LOG_SCALE)
 
 
 def harmonic_move(by_colour: Value, square: Value, shows: Value, warmth: Value, rates: Values) -> Value:
@@ -59,19 +58,12 @@ def harmonic_move(by_colour: Value, square: Value, shows: Value, warmth: Value, 
     return ops.where(shows & (ops.abs(move) < 1e3), move, 0.0)
 
 
-def harmonic_moved(coefficient: Value, function: Value, move: Value, shows: Value, rates: Values) -> Value:
-    return ops.where(shows, coefficient - coefficient * rates[10] + function * move, coefficient)
-
-
 def tallied(tallies: Values, seen: Values, sums: Values, shows: Value) -> Values:
     """Strain, views and largest cover, with this view's added."""
     p, _, r = seen[3]
-    strain = sums[10] * ops.exp(ops.log(p * r) * SIZE_POWER)
+    strain = sums[10] * ops.sqrt(p * r)  # By the width, as a splat's position feels it
     return (
         tallies[0] + ops.where(shows, strain, 0.0),
         tallies[1] + ops.where(shows, 1.0, 0.0),
         ops.maximum(sums[11], tallies[2]),
     )
-
-
-SIZE_POWER = 0.5

@@ -150,4 +150,4 @@ def update(
                 own + (_layout.HARMONICS + 3 * function + channel) * _layout.BLOCK,
                 tl.where(shows, count, 0) > function,
             )
-            tl.store(at, _descent.harmonic_moved(tl.load(at, counts, 0.0), basis[function], move, shows, rates), counts)
+            tl.store(at, tl.load(at, counts, 0.0) + basis[function] * move, counts)

@@ -1,4 +1,4 @@
-"""The GPU's `kernels.splats.Rasteriser`. It waits for the device once a view, to learn how many pairs to make room for."""
+"""The GPU's `kernels.splats.Rasteriser`. It waits for the device once a view, to learn the number of pairs."""
 
 import torch
 import triton

@@ -8,7 +8,7 @@ from viewsmith.kernels.formulas.splat_layout import BLOCK, MEANS, PARAMETER_ROWS
 from viewsmith.kernels.splats import Loss, Sight, Target, rasteriser
 from viewsmith.methods.contract import Tensors
 from viewsmith.methods.splats import cloud
-from viewsmith.methods.splats.recipe import Recipe
+from viewsmith.methods.splats.recipe import RATES
 
 _BLOCKS = 20
 _TOLERANCE = 0.01
@@ -32,5 +32,5 @@ def small_step(device: torch.device) -> Tensors:
     parameters = loops.take(start.to(device), torch.arange(_BLOCKS * BLOCK, device=device))
     state = parameters.new_zeros(_BLOCKS, STATE_ROWS, BLOCK)
     rgba, depth = loops.render(parameters, Sight(camera))
-    loops.learn(parameters, state, Sight(camera), Target(photo.to(device)), Loss(1, 0.1, 0.5, 0.2, 0), Recipe.rates)
+    loops.learn(parameters, state, Sight(camera), Target(photo.to(device)), Loss(1, 0.1, 0.5, 0.2, 0), RATES)
     return {"pixels": rgba, "depths": depth * rgba[..., 3], "gradients": state[:, MEANS:SQUARES], "splats": parameters}

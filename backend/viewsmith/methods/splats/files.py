@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.splat_ply import PLY_COMMENT, Splats, read_splats, write_splats
+from viewsmith.exchange.splat_ply import PLY_COMMENT, Focus, Splats, read_splats, write_splats
 from viewsmith.kernels.formulas.splat_layout import HARMONICS, PARAMETER_ROWS
 from viewsmith.methods.space import FieldSpace
 from viewsmith.methods.splats import cloud
@@ -39,6 +39,7 @@ def world_splats(field: SplatField, space: FieldSpace) -> Splats:
         rows[:, cloud.QUATERNION],
         rows[:, cloud.OPACITY_LOGIT],
         rows[:, HARMONICS:].reshape(-1, 16, 3),
+        field.details and Focus(*space.centre, space.radius, *field.details),
     )
 
 
@@ -47,12 +48,19 @@ def load_splat_file(path: Path, device: torch.device) -> tuple[SplatField, Field
     splats = read_splats(path)
     if not len(splats):
         raise ViewsmithError(f"{path} holds no splats that can be drawn.", "Export it again.")
-    x, y, z = np.median(splats.positions, axis=0).tolist()
-    spread = float(np.percentile(np.abs(splats.positions - (x, y, z)).max(axis=1), 30))
-    space = FieldSpace((x, y, z), max(spread, 10 * splats.tolerance))
+    space = _space_of(splats)
     geometry = space.positions(splats.positions), splats.log_scales - math.log(space.radius), splats.quaternions
     columns = [part.astype(np.float32) for part in geometry]
     columns += [splats.opacity_logits, splats.harmonics.reshape(len(splats), -1)]
     table = torch.from_numpy(np.column_stack(columns))
     table = torch.nn.functional.pad(table, (0, PARAMETER_ROWS - table.shape[1]))
-    return SplatField(cloud.to_blocks(table[cloud.morton_order(table[:, cloud.POSITION])]).to(device)), space
+    blocks = cloud.to_blocks(table[cloud.morton_order(table[:, cloud.POSITION])]).to(device)
+    return SplatField(blocks, splats.focus and (splats.focus.least_detail, splats.focus.most_detail)), space
+
+
+def _space_of(splats: Splats) -> FieldSpace:
+    if (focus := splats.focus) is not None:
+        return FieldSpace((focus.x, focus.y, focus.z), focus.radius)
+    x, y, z = np.median(splats.positions, axis=0).tolist()
+    spread = float(np.percentile(np.abs(splats.positions - (x, y, z)).max(axis=1), 30))
+    return FieldSpace((x, y, z), max(spread, 10 * splats.tolerance))

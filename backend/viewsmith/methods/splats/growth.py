@@ -12,10 +12,8 @@ from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.cloud import GEOMETRY, LOG_SCALE, OPACITY_LOGIT, POSITION
 
 _LEAST_LOGIT = -4.6
+_SKY = 60.0  # Splats beyond this stand in for what no photo saw.
 _GRADIENT_SHARE = 0.55  # Of its parent's, that a half can expect
-_VPOW = 0.7
-_SPOW = 0.5
-_SO, _SL, _SS, _SA = 0.8, 0.6, 0.9, 0.7
 
 
 def regrow(
@@ -28,12 +26,13 @@ def regrow(
     geometry = cloud.to_table(parameters[:, GEOMETRY])
     strain, views, cover = cloud.to_table(state[:, layout.STRAIN :]).unbind(1)
     sound = parameters.sum(1).flatten().isfinite()
-    kept = (sound & (geometry[:, OPACITY_LOGIT] > _LEAST_LOGIT) & (cover >= least_cover)).nonzero()[:, 0]
+    needed = (cover >= least_cover) | (geometry[:, POSITION].norm(dim=1) > _SKY)
+    kept = (sound & (geometry[:, OPACITY_LOGIT] > _LEAST_LOGIT) & needed).nonzero()[:, 0]
     if len(kept) < 2 * BLOCK:
         return parameters, state
     splits = min(max(wanted - len(kept), 0), len(kept) // 2)
     splits += -(len(kept) + splits) % BLOCK
-    score = strain / (views + 3) ** _VPOW * (geometry[:, LOG_SCALE].amax(1) * _SPOW).exp()
+    score = strain / (views + 3) ** 0.7 * (geometry[:, LOG_SCALE].amax(1) / 2).exp()
     parents = kept[score[kept].topk(splits, sorted=False).indices]
     geometry[parents], twins = _halves(geometry[parents])
     state[parents // BLOCK, layout.MEANS : layout.SQUARES, parents % BLOCK] *= _GRADIENT_SHARE
@@ -52,11 +51,11 @@ def _halves(geometry: Tensor) -> tuple[Tensor, Tensor]:
     """Two splats along each one's longest axis, which together look much as it did."""
     each = torch.arange(len(geometry), device=geometry.device)
     log_length, longest = geometry[:, LOG_SCALE].max(1)
-    offset = cloud.axes(geometry)[each, longest] * (_SO * log_length.exp())[:, None]
+    offset = cloud.axes(geometry)[each, longest] * (0.8 * log_length.exp())[:, None]
     first = geometry.clone()
-    first[:, LOG_SCALE] += math.log(_SS)
-    first[each, layout.LOG_SCALE + longest] = log_length + math.log(_SL)
-    first[:, OPACITY_LOGIT] = (1 - (-geometry[:, OPACITY_LOGIT]).sigmoid() ** _SA).clamp(1e-3, 0.9).logit()
+    first[:, LOG_SCALE] += math.log(0.9)
+    first[each, layout.LOG_SCALE + longest] = log_length + math.log(0.6)
+    first[:, OPACITY_LOGIT] = (1 - (-geometry[:, OPACITY_LOGIT]).sigmoid() ** 0.7).clamp(1e-3, 0.9).logit()
     second = first.clone()
     first[:, POSITION] += offset
     second[:, POSITION] -= offset

@@ -1,7 +1,7 @@
 """The settings of a run, from its data and its budget, and how they change as it goes."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,91 +14,101 @@ from viewsmith.methods.contract import Budget, TrainingSet
 OPTIONS = {"splats": "How many splats to grow to. By default it follows the images' size and the time."}
 FEWEST_SPLATS, MOST_SPLATS = 64, 20_000_000
 
-_MOST_BY_DEFAULT = 3_000_000  # About 3 GB while they are being regrown
+FIRST_SHARE = 0.4  # Of the splats, which the rest grow from
+GROWTH_UNTIL = 0.65
+RATES = Rates(
+    position_by_depth=6e-4,
+    position_by_size=0.25,
+    log_scale=0.022,
+    turn=0.01,
+    opacity_logit=0.08,
+    colour=0.012,
+    harmonics=0.003,
+    shrinking=1.2e-3,
+    beta1=0.9,
+    beta2=0.98,
+)
+
+_LAST_POSITION_SHARE, _LAST_SHARE = 0.007, 0.1  # Of the first rates
+_FULL_SIZE_FROM = 0.5
 _COARSEST_SIDE = 150  # Photos are shrunk no further than this.
+_DROPPING_UNTIL = 0.9
+_USUAL_PIXELS, _USUAL_STEPS, _USUAL_SPLATS = 200_000, 3000, 145_000  # A job that `RATES` suit
+_MOST_BY_DEFAULT = 3_000_000  # About 3 GB while they are being regrown
 
 
 @dataclass(frozen=True)
 class Recipe:
     splats: int
-    first_share: float = 0.4  # Of `splats`
-    rates: Rates = Rates(8e-4, 0.15, 0.012, 0.01, 0.08, 0.01, 0.002, 0.9, 0.98, shrinking=8e-4)
-    last_position_share: float = 0.015  # Of the first rate
-    last_share: float = 0.25  # The same for the others
-    loss: Loss = Loss(1.0, l1=0.02, backdrop=0.5, alpha_weight=0.2, depth_weight=0.0)
-    full_size_from: float = 0.5
-    growth_until: float = 0.65
-    dropped: float = 0.0  # The share of the splats left out of each step, by the end
-    exposure_rate: float = 0.0
-    cutoff: float = 3e-3
-    degree_every: float = 0.1
-    degree: int = 3
-    drop_until: float = 1
+    pace: float  # A factor on the rates
+    shrinking: float  # A factor on that rate
+    dropped: float  # The share of the splats left out of each step, at its peak
+    l1: float = 0.05
+    backdrop: float = 0.8
+    alpha_weight: float = 0.2
+    depth_weight: float = 0.4
 
-    def rates_at(self, progress: float, warmth: float, focal_px: float) -> Rates:
-        position = warmth * self.last_position_share ** (progress**1.5)
-        other = warmth * self.last_share ** max(0.0, (progress - self.growth_until) / (1 - self.growth_until))
-        rates = self.rates
-        return rates._replace(
-            **{name: getattr(rates, name) * position for name in Rates._fields[:2]},
-            **{name: getattr(rates, name) * other for name in Rates._fields[2:7] + Rates._fields[9:12]},
-            thinnest=rates.thinnest / focal_px,
-        )
+    def rates_at(self, progress: float, warmth: float) -> Rates:
+        position = self.pace * warmth * _LAST_POSITION_SHARE ** (progress**1.5)
+        other = self.pace * warmth * _LAST_SHARE ** max(0.0, (progress - GROWTH_UNTIL) / (1 - GROWTH_UNTIL))
+        factors = position, position, other, other, other, other, other, other * self.shrinking, 1, 1
+        return Rates(*(rate * factor for rate, factor in zip(RATES, factors, strict=True)))
 
     def loss_at(self, progress: float, shrink: int, gains: list[float]) -> Loss:
-        """The scale keeps a splat's gradients about the same when the photos' size changes."""
-        red, green, blue = gains
-        depth_weight = self.loss.depth_weight * (1 - progress)
-        return self.loss._replace(
-            scale=shrink, depth_weight=depth_weight, gain_red=red, gain_green=green, gain_blue=blue
-        )
+        """Scaling by `shrink` keeps a splat's gradients about the same when the photos' size changes."""
+        return Loss(shrink, self.l1, self.backdrop, self.alpha_weight, self.depth_weight * (1 - progress / 2), *gains)
 
     def kept_at(self, progress: float) -> float:
-        return 1 - self.dropped * progress if progress < self.drop_until else 1
-
-    def shrink_at(self, progress: float, longest_side: int) -> int:
-        """Each halving of the photos' size lasts a quarter as long as the next."""
-        shrink = 1
-        while progress < self.full_size_from / shrink**2 and longest_side >= 2 * shrink * _COARSEST_SIDE:
-            shrink *= 2
-        return shrink
-
-    def harmonics_at(self, progress: float) -> int:
-        return (min(self.degree, int(progress / self.degree_every)) + 1) ** 2
+        return 1 - self.dropped * progress if progress < _DROPPING_UNTIL else 1.0
 
 
-def expected_steps(budget: Budget, device: torch.device) -> float:
+def shrink_at(progress: float, photo: Photo) -> int:
+    """Each halving of the photos' size ends four times sooner than the one above it."""
+    shrink, sides = 1, photo.rgba.shape[:2]
+    while (
+        progress < _FULL_SIZE_FROM / shrink**2 and max(sides) >= 2 * shrink * _COARSEST_SIDE and min(sides) > 8 * shrink
+    ):
+        shrink *= 2
+    return shrink
+
+
+def harmonics_at(progress: float) -> int:
+    return (min(3, int(progress * 10)) + 1) ** 2
+
+
+def expected_steps(data: TrainingSet, budget: Budget, device: torch.device) -> float:
     """A rough figure, which sizes the model. The schedule itself follows the clock."""
-    per_second = 500 if device.type == "cuda" else 75 * torch.get_num_threads() ** 0.8
-    return budget.steps or per_second * (budget.seconds or 0)
+    per_second = 500 if device.type == "cuda" else 80 * torch.get_num_threads() ** 0.8
+    return budget.steps or (budget.seconds or 0) * per_second / (0.2 + 0.8 * _shown_pixels(data) / _USUAL_PIXELS)
 
 
 def recipe_for(data: TrainingSet, steps: float) -> Recipe:
-    recipe = Recipe(_asked_splats(data) or _suitable_splats(data.photos, steps))
-    o = OVERRIDES
-    return replace(
-        recipe,
-        rates=recipe.rates._replace(**{k: v for k, v in o.items() if k in Rates._fields}),
-        loss=recipe.loss._replace(**{k: v for k, v in o.items() if k in Loss._fields}),
-        **{k: v for k, v in o.items() if hasattr(recipe, k)},
+    pixels, views = _shown_pixels(data), len(data.photos)
+    affordable = _USUAL_SPLATS * (pixels / _USUAL_PIXELS) ** 0.6 * (steps / _USUAL_STEPS) ** 0.5
+    supported = 0.025 * pixels * views  # Beyond what the photos pin down, more splats add little.
+    suitable = int(np.clip(min(affordable, affordable**0.25 * supported**0.75), 2000, _MOST_BY_DEFAULT))
+    # Few photos, each seen many times, get learnt by heart, unless silhouettes or depth hold the splats in place.
+    is_anchored = data.bounded or any(photo.depth is not None for photo in data.photos)
+    temptation = 0.22 * math.log(max(1.0, steps / views / 20)) * math.sqrt(40 / views)
+    return Recipe(
+        splats=_asked_splats(data) or suitable,
+        pace=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
+        shrinking=1.0 if is_anchored else 0.3,
+        dropped=min(max(0.0, temptation / 3 - 0.1), 0.2) if is_anchored else min(temptation, 0.7),
     )
 
 
-OVERRIDES: dict = {}
+def _shown_pixels(data: TrainingSet) -> float:
+    """How many pixels of a typical photo are not transparent."""
+    sample = data.photos[:: math.ceil(len(data.photos) / 16)]
+    return float(np.mean([(photo.rgba[::5, ::5, 3] > 0).mean() * photo.rgba[..., 3].size for photo in sample]))
 
 
 def _asked_splats(data: TrainingSet) -> int | None:
     if (text := data.options.get("splats")) is None:
         return None
-    if not (text.strip().isdecimal() and FEWEST_SPLATS <= int(text) <= MOST_SPLATS):
+    if not (text.strip().isdecimal() and FEWEST_SPLATS <= float(text) <= MOST_SPLATS):
         raise ViewsmithError(
             f"The option splats is {text!r}.", f"Give a whole number from {FEWEST_SPLATS} to {MOST_SPLATS}."
         )
     return int(text)
-
-
-def _suitable_splats(photos: list[Photo], steps: float) -> int:
-    sample = photos[:: math.ceil(len(photos) / 16)]
-    shown = np.mean([(photo.rgba[::4, ::4, 3] > 0).mean() * photo.rgba[..., 3].size for photo in sample])
-    count = 130_000 * (shown / 200_000) ** 0.6 * (steps / 3000) ** 0.5
-    return int(np.clip(min(count, 2 * shown), 1000, _MOST_BY_DEFAULT))

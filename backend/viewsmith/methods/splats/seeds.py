@@ -1,7 +1,7 @@
-"""Where the first splats go: on the depth pass, the visual hull or the dataset's points, or where `scout` says."""
+"""Where the first splats go: on the depth pass, the visual hull or the dataset's points, or along the photos' rays."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,16 +10,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo, Points
+from viewsmith.exchange.camera import Camera
 from viewsmith.kernels.formulas.splat_layout import PARAMETER_ROWS
-from viewsmith.methods.contract import Budget, TrainingSet
+from viewsmith.methods.contract import TrainingSet
 from viewsmith.methods.hull import Silhouettes
-from viewsmith.methods.splats import cloud, scout
+from viewsmith.methods.splats import cloud
+from viewsmith.methods.splats.field import distance_of
 
 _HULL_RESOLUTION = 128
 _HORIZON = 50.0  # Where the world of a Blender scene is put, in distances of the cameras from the subject.
+_NEAREST, _FARTHEST, _CLEAR = 0.7, 8.0, 0.5  # Likewise: the range of guessed depths, and the room left around cameras
+_DOME_SPLATS = 400
 _SIZE = 0.35  # Of the spacing
 _OPACITY_LOGIT = -2.2
-_MODE = "ngp"
+
+Pixels = tuple[NDArray[np.intp], NDArray[np.intp]]  # Rows and columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +33,38 @@ class Seeds:
     colours: NDArray[np.floating]  # [seeds, 3], from 0 to 1
 
 
-def first_splats(data: TrainingSet, count: int, budget: Budget, device: torch.device, seed: int) -> Tensor:
-    """A table of about `count` splats, in Morton order."""
+def first_splats(data: TrainingSet, count: int, seed: int) -> Tensor:
+    """A table of about `count` splats."""
     random = np.random.default_rng(seed)
-    with_depth = [photo for photo in data.photos if photo.depth is not None and photo.depth.any()]
-    if with_depth:
-        parts = [_on_pixels(with_depth, count, random, is_exact=not data.photographed)]
+    if with_depth := [photo for photo in data.photos if photo.depth is not None and photo.depth.any()]:
+        parts = [_on_depth(photo, math.ceil(count / len(with_depth)), data, random) for photo in with_depth]
     else:
         parts = [] if data.points is None else [_on_points(data.points, count // 2, data.bounded, random)]
-        count -= sum(len(part.positions) for part in parts)
-        if data.bounded:
-            parts.append(_on_hull(data.photos, count, random))
-        else:
-            parts.append(_on_pixels(scout.photos_with_depth(data, budget, device, seed), count, random, is_exact=True))
-    positions, colours = (np.concatenate(arrays) for arrays in zip(*(vars(p).values() for p in parts), strict=True))
-    return _splats_at(torch.from_numpy(positions).float(), torch.from_numpy(colours).float(), random)
+        rest = count - sum(len(part.positions) for part in parts)
+        parts.append(_on_hull(data.photos, rest, random) if data.bounded else _along_rays(data, rest, random))
+    seeds = _joined(parts)
+    table = _splats_at(seeds, random)
+    if all(photo.rgba[::8, ::8, 3].all() for photo in data.photos):
+        table = torch.cat([table, _dome(seeds, data.photos, random)])
+    return table
+
+
+def _dome(seeds: Seeds, photos: list[Photo], random: Generator) -> Tensor:
+    """Opaque splats all round, behind everything, so that a direction that no photo saw is not a hole."""
+    heights, turns = np.linspace(-1, 1, _DOME_SPLATS), np.arange(_DOME_SPLATS) * math.pi * (3 - math.sqrt(5))
+    directions = np.vstack([np.sqrt(1 - heights**2) * [np.cos(turns), np.sin(turns)], heights]).T
+    distances = np.linalg.norm(seeds.positions, axis=1)
+    far = random.choice(np.flatnonzero(distances >= np.percentile(distances, 80)), 2000)
+    weights = np.exp(50 * directions @ (seeds.positions[far].T / (distances[far] + 1e-9)))
+    colours = weights @ seeds.colours[far] / weights.sum(axis=1, keepdims=True)
+    radius = 1.5 * _HORIZON * max(distance_of(photo.camera) for photo in photos)
+    table = _splats_at(Seeds(directions * radius, colours), random)
+    table[:, cloud.LOG_SCALE], table[:, cloud.OPACITY_LOGIT] = math.log(radius * math.sqrt(12 / _DOME_SPLATS)), 4.0
+    return table
+
+
+def _joined(parts: list[Seeds]) -> Seeds:
+    return Seeds(np.concatenate([part.positions for part in parts]), np.concatenate([part.colours for part in parts]))
 
 
 def _on_points(points: Points, most: int, bounded: bool, random: Generator) -> Seeds:
@@ -51,21 +73,53 @@ def _on_points(points: Points, most: int, bounded: bool, random: Generator) -> S
     return Seeds(points.positions[chosen], points.colours[chosen] / 255)
 
 
-def _on_pixels(photos: list[Photo], count: int, random: Generator, is_exact: bool) -> Seeds:
-    """Pixels at random, at their depth. In an exact depth pass, a pixel that shows but has none is the sky."""
-    positions, colours = [], []
-    horizon = _HORIZON * max(1.0, *(float(np.linalg.norm(photo.camera.position)) for photo in photos))
-    for photo in photos:
-        assert photo.depth is not None
-        shows = (photo.rgba[..., 3] > 127) & ((photo.depth > 0) | is_exact)
-        candidates = np.flatnonzero(shows if photo.valid is None else shows & photo.valid)
-        chosen = random.choice(candidates, min(len(candidates), math.ceil(count / len(photos))), replace=False)
-        rows, columns = np.divmod(chosen, photo.camera.width)
-        depth = photo.depth[rows, columns]
-        pixels = np.column_stack([columns, rows]) + 0.5
-        positions.append(photo.camera.unproject(pixels, np.where(depth > 0, depth.clip(max=horizon), horizon)))
-        colours.append(photo.rgba[rows, columns, :3] / 255)
-    return Seeds(np.concatenate(positions), np.concatenate(colours))
+def _draw_pixels(photo: Photo, count: int, random: Generator, allowed: NDArray[np.bool_] | bool = True) -> Pixels:
+    shows = (photo.rgba[..., 3] > min(127, photo.rgba[..., 3].max() // 2)) & allowed
+    candidates = np.flatnonzero(shows if photo.valid is None else shows & photo.valid)
+    return np.divmod(random.choice(candidates, count if len(candidates) else 0), photo.camera.width)
+
+
+def _at_pixels(photo: Photo, pixels: Pixels, depths: NDArray[np.floating], random: Generator) -> Seeds:
+    within = np.column_stack(pixels[::-1]) + random.random((len(depths), 2))
+    return Seeds(photo.camera.unproject(within, depths), photo.rgba[pixels][:, :3] / 255)
+
+
+def _on_depth(photo: Photo, count: int, data: TrainingSet, random: Generator) -> Seeds:
+    """A pixel that shows but has no depth is the sky in a render, and just a gap in a sensor's depth."""
+    assert photo.depth is not None
+    pixels = _draw_pixels(photo, count, random, photo.depth > 0 if data.bounded else True)
+    horizon = _HORIZON * distance_of(photo.camera)
+    unknown = _guess_depths(photo.camera, None, len(pixels[0]), random) if data.photographed else horizon
+    depths = photo.depth[pixels]
+    return _at_pixels(photo, pixels, np.where(depths > 0, depths.clip(max=horizon), unknown), random)
+
+
+def _guess_depths(camera: Camera, points: Points | None, count: int, random: Generator) -> NDArray[np.float64]:
+    """Even in disparity, and behind the subject where points show that. Training moves them to the surfaces."""
+    nearest, farthest = _NEAREST * distance_of(camera), _FARTHEST * distance_of(camera)
+    if points is not None:
+        pixels, depths = camera.project(points.positions[:: 1 + len(points.positions) // 5000])
+        seen = depths[(depths > 0) & ((pixels >= 0) & (pixels < (camera.width, camera.height))).all(axis=1)]
+        if len(seen) >= 20:
+            nearest = min(float(np.median(seen)), farthest / 2)
+    return 1 / random.uniform(1 / farthest, 1 / nearest, count)
+
+
+def _along_rays(data: TrainingSet, count: int, random: Generator) -> Seeds:
+    parts = []
+    for photo in data.photos:
+        pixels = _draw_pixels(photo, math.ceil(count / len(data.photos)), random)
+        parts.append(
+            _at_pixels(photo, pixels, _guess_depths(photo.camera, data.points, len(pixels[0]), random), random)
+        )
+    seeds = _joined(parts)
+    # One camera's background is right in front of the camera opposite, where it would become a floater.
+    positions = torch.from_numpy(seeds.positions).float()
+    clear = torch.ones(len(positions), dtype=torch.bool)
+    for photo in data.photos[:: math.ceil(len(data.photos) / 100)]:
+        offsets = positions - torch.from_numpy(photo.camera.position).float()
+        clear &= offsets.norm(dim=1) > _CLEAR * distance_of(photo.camera)
+    return Seeds(seeds.positions[clear], seeds.colours[clear]) if clear.float().mean() > 0.1 else seeds
 
 
 def _on_hull(photos: list[Photo], count: int, random: Generator) -> Seeds:
@@ -81,7 +135,8 @@ def _on_hull(photos: list[Photo], count: int, random: Generator) -> Seeds:
     return Seeds(positions, np.full_like(positions, 0.4))
 
 
-def _splats_at(positions: Tensor, colours: Tensor, random: Generator) -> Tensor:
+def _splats_at(seeds: Seeds, random: Generator) -> Tensor:
+    positions, colours = torch.from_numpy(seeds.positions).float(), torch.from_numpy(seeds.colours).float()
     order = cloud.morton_order(positions)
     table = torch.zeros(len(positions), PARAMETER_ROWS)
     table[:, cloud.POSITION] = positions[order]
