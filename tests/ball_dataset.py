@@ -8,9 +8,21 @@ import numpy as np
 from PIL import Image
 from splat_scenes import ball_photo
 
+from viewsmith.devices import CPU
+from viewsmith.evaluation import METRICS, Examination
+from viewsmith.exchange.events import ignore
 from viewsmith.exchange.transforms import Frame, Transforms, split_file, write_transforms
+from viewsmith.runs import load_run
 
 TEST_INDICES = (0.4, 3.5, 7.3)
+TINY_NERF = {
+    "layers": "3",
+    "width": "32",
+    "position_bands": "4",
+    "coarse_samples": "12",
+    "fine_samples": "8",
+    "rays": "256",
+}
 
 
 def moved(camera, offset, scale):
@@ -31,6 +43,10 @@ def write_ball(folder, offset=(0, 0, 0), scale=1.0, views=24):
             frames.append(Frame(camera, f"{split}/{number}.png"))
         write_transforms(split_file(folder, split), Transforms(frames))
     return folder
+
+
+def held_out_psnr(run):
+    return Examination.of(run, load_run(run, CPU)).score(METRICS, ignore)["psnr"]
 
 
 def command(*arguments):

@@ -7,11 +7,12 @@ import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
+import numba
 import torch
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report
-from viewsmith.methods import load_method
+from viewsmith.methods import load_method, replicas
 
 CPU = torch.device("cpu")
 _PLAIN_TORCH_METHODS = {"nerf"}  # The others need Numba or Triton, so Apple's GPUs cannot run them.
@@ -23,7 +24,10 @@ def choose_device(name: str, method: str, report: Report) -> torch.device:
     if device != CPU and (fault := kernel_fault(method, device)):
         report(Note(f"{describe(device)} cannot be used, so the CPU will be. {fault}", "warning"))
         device = CPU
-    report(Note(f"Device: {describe(device)}", "device"))
+    if replicas.count() > 1:
+        numba.set_num_threads(min(numba.get_num_threads(), torch.get_num_threads()))  # torchrun shares out the cores.
+    others = f", in each of {replicas.count()} processes" if replicas.count() > 1 else ""
+    report(Note(f"Device: {describe(device)}{others}", "device"))
     return device
 
 
@@ -31,6 +35,11 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"CPU, {torch.get_num_threads()} threads" if device == CPU else "Apple GPU"
+
+
+def ran_out_of_memory(error: Exception) -> bool:
+    """On the CPU, torch has only the words of a RuntimeError to say so."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
 
 
 def kernel_fault(method: str, device: torch.device) -> ViewsmithError | None:
@@ -59,7 +68,7 @@ def _remedy(device: torch.device) -> str:
 
 def _best_device(method: str) -> torch.device:
     if torch.cuda.is_available():
-        return torch.device("cuda")
+        return torch.device("cuda", int(os.environ["LOCAL_RANK"]) if replicas.count() > 1 else 0)
     return torch.device("mps") if method in _PLAIN_TORCH_METHODS and torch.backends.mps.is_available() else CPU
 
 
@@ -72,4 +81,4 @@ def _named_device(name: str, method: str) -> torch.device:
             f"This machine has no device called {name!r} that {method} can use.",
             f"Use one of: auto, {', '.join(names)}.",
         )
-    return torch.device(name)
+    return _best_device(method) if name == "cuda" else torch.device(name)

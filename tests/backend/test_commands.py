@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,3 +85,10 @@ def test_doctor_checks_every_method():
 def test_the_command_line_starts_without_the_heavy_libraries():
     probe = "import sys, viewsmith.cli; print(*{'torch', 'numba', 'numpy', 'PIL'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_killing_jobs_at_random_loses_nothing(ball):
+    script = Path(__file__).parents[2] / "benchmarks/random_kills.py"
+    survived = subprocess.run([sys.executable, script, ball, "--kills", "3"], capture_output=True, text=True)
+    assert survived.returncode == 0, survived.stderr
+    assert survived.stdout.startswith("3 kills")

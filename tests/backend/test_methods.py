@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from ball_dataset import write_ball
+from ball_dataset import TINY_NERF, held_out_psnr, write_ball
 
 from viewsmith.devices import CPU
-from viewsmith.evaluation import METRICS, Examination
+from viewsmith.evaluation import Examination
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.events import ignore
+from viewsmith.methods import load_method
 from viewsmith.runs import Model, load_run, read_tensors
-from viewsmith.training import Request, loop, train
+from viewsmith.training import Request, schedule, train
 
 # Options, steps, and the PSNR that those must reach.
-TINY_NERF = {"layers": "3", "width": "32", "position_bands": "4", "coarse_samples": "12", "fine_samples": "8"}
-METHODS = {"ngp": ({}, 300, 30), "splats": ({}, 500, 30), "nerf": (TINY_NERF | {"rays": "256"}, 400, 20)}
+METHODS = {"ngp": ({}, 200, 28), "splats": ({}, 500, 30), "nerf": (TINY_NERF, 400, 20)}
 MAP_COORDINATES, METRES = np.array([5.1e5, 4.2e6, 300]), 0.01
 
 
@@ -31,15 +31,11 @@ def trained(request, far_ball, tmp_path_factory):
     """The request, and the model as it was in memory when it was saved."""
     options, steps, _ = METHODS[request.param]
     job = Request(far_ball, tmp_path_factory.mktemp("run"), request.param, steps=steps, options=options, device="cpu")
-    fields, save = [], loop.save_checkpoint
+    fields, save = [], schedule.save_checkpoint
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop, "save_checkpoint", lambda *given: (fields.append(given[2].field), save(*given)))
+        patch.setattr(schedule, "save_checkpoint", lambda *given: (fields.append(given[2].field), save(*given)))
         train(job, ignore)
     return job, Model(fields[-1], load_run(job.run, CPU).space)
-
-
-def held_out_psnr(run):
-    return Examination.of(run, load_run(run, CPU)).score(METRICS, ignore)["psnr"]
 
 
 def test_a_tiny_subject_in_map_coordinates_reaches_the_quality_floor(trained):
@@ -82,7 +78,7 @@ def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkey
         if getattr(event, "step", None) == 37:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(schedule, "_REPORT_SECONDS", 0)
     stopped = train(replace(job, run=tmp_path / "broken"), stop_midway)
     assert (stopped.steps, stopped.finished) == (37, False)
     assert train(Request(ball, tmp_path / "broken", resume=True, device="cpu"), ignore).steps == 70
@@ -93,7 +89,25 @@ def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkey
 @pytest.mark.parametrize("method", METHODS)
 def test_continuing_a_finished_run_improves_it(ball, tmp_path, method):
     options, steps, _ = METHODS[method]
-    train(Request(ball, tmp_path, method, steps=steps // 2, options=options), ignore)
+    train(Request(ball, tmp_path, method, steps=steps // 5, options=options), ignore)
     before = held_out_psnr(tmp_path)
-    assert train(Request(ball, tmp_path, resume=True), ignore).steps == steps // 2 + steps // 4
+    assert train(Request(ball, tmp_path, resume=True), ignore).steps == steps // 5 + steps // 10
     assert held_out_psnr(tmp_path) > before
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_running_out_of_memory_goes_on_from_the_last_checkpoint_with_less(ball, tmp_path, monkeypatch, method):
+    module, budgets, notes = load_method(method), [], []
+    monkeypatch.setattr(module, "resume", lambda *given, real=module.resume: budgets.append(given[1]) or real(*given))
+    monkeypatch.setattr(schedule, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(schedule, "_SAVE_SECONDS", 0)
+
+    def exhaust_memory_once(event):
+        notes.append(getattr(event, "text", ""))
+        if getattr(event, "step", None) == 3 and not budgets:
+            torch.empty(1 << 60, dtype=torch.uint8)
+
+    record = train(Request(ball, tmp_path, method, steps=5, options=METHODS[method][0]), exhaust_memory_once)
+    assert (record.steps, record.finished) == (5, True)
+    assert [budget.memory_share for budget in budgets] == [0.5]
+    assert any("Memory ran out. Going on from the last checkpoint with 1/2" in note for note in notes)

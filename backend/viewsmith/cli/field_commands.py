@@ -1,6 +1,7 @@
 """Commands that train and use a field."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -36,12 +37,15 @@ def train(
 ) -> None:
     """Train a field. The schedule stretches to fill the budget, and Ctrl-C saves."""
     from viewsmith import training
+    from viewsmith.methods import replicas
 
     options = dict(text.partition("=")[::2] for text in option or ())
     request = training.Request(
         dataset, out, method, seconds, steps, downscale, options, device, seed, resume, overwrite, preview
     )
     record = training.train(request, reporter)
+    if replicas.launched() and os.environ["RANK"] != "0":
+        return
     reporter(Result({"run": str(out), "steps": record.steps, "seconds": record.seconds, "finished": record.finished}))
     print(
         f"{'Trained' if record.finished else 'Stopped after'} {record.steps:,} steps in {record.seconds:.1f} s: {out}"

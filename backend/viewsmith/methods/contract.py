@@ -29,10 +29,11 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Budget:
-    """How long training lasts. Exactly one is set."""
+    """What training may use. Exactly one of `seconds` and `steps` is set."""
 
     seconds: float | None = None
     steps: int | None = None
+    memory_share: float = 1.0  # Of the usual batch or number of splats; it is lowered after memory has run out.
 
 
 @dataclass(frozen=True, eq=False)

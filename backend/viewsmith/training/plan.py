@@ -10,9 +10,11 @@ from viewsmith.datasets.model import Dataset, Photo
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
 from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS
-from viewsmith.methods import load_method
+from viewsmith.methods import load_method, replicas
 from viewsmith.methods.contract import Budget
 from viewsmith.methods.space import find_space
+
+_DATA_PARALLEL_METHODS = ("nerf", "ngp")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,16 @@ class Plan:
 
 
 def plan_for(request: Request) -> Plan:
+    plan = _plan(request)
+    if replicas.count() > 1 and plan.method not in _DATA_PARALLEL_METHODS:
+        raise ViewsmithError(
+            f"The method {plan.method} runs on one device.",
+            f"Start it without torchrun, or use --method {' or '.join(_DATA_PARALLEL_METHODS)}.",
+        )
+    return plan
+
+
+def _plan(request: Request) -> Plan:
     asked = Budget(request.seconds, request.steps) if request.seconds or request.steps else None
     if not (request.run / CHECKPOINT_FILE).exists() or request.overwrite:
         method = request.method or DEFAULT_METHOD

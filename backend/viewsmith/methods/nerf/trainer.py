@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from viewsmith.methods import replicas
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.nerf.domain import choose_domain
 from viewsmith.methods.nerf.field import NerfField, load_field
@@ -14,8 +15,9 @@ _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
 class NerfTrainer:
-    def __init__(self, field: NerfField, data: TrainingSet, device: torch.device, seed: int) -> None:
+    def __init__(self, field: NerfField, data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> None:
         self.field = field
+        self._rays = max(1, int(field.settings.rays * budget.memory_share / replicas.count()))
         views = min(field.settings.views or len(data.photos), len(data.photos))
         self._pixels = PixelSampler([data.photos[index * len(data.photos) // views] for index in range(views)], device)
         self._optimiser = torch.optim.Adam(field.networks.parameters(), eps=1e-7)
@@ -25,8 +27,8 @@ class NerfTrainer:
     def step(self, progress: float) -> Tensor:
         # Each step has a seed of its own, so one number is all the random state, on any device.
         self._seed = (self._seed * 6364136223846793005 + 1442695040888963407) % 2**63
-        generator = self._generator.manual_seed(self._seed)
-        batch = self._pixels.draw(self.field.settings.rays, generator)
+        generator = self._generator.manual_seed(self._seed + replicas.rank())
+        batch = self._pixels.draw(self._rays, generator)
         # Only a render with the right opacity matches its target over every background.
         background = torch.rand(len(batch.rgba), 3, generator=generator, device=generator.device)
         target = _over(batch.rgba, background)
@@ -40,6 +42,7 @@ class NerfTrainer:
             losses = torch.stack(squares).mean(dim=2) @ share[indices]  # Coarse, then fine.
             losses.sum().backward()
             error += losses[-1].detach()
+        replicas.average(*(weights.grad for weights in self.field.networks.parameters() if weights.grad is not None))
         self._optimiser.param_groups[0]["lr"] = self.field.settings.rate * _RATE_AT_THE_END**progress
         self._optimiser.step()
         return error
@@ -62,11 +65,11 @@ class NerfTrainer:
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> NerfTrainer:
     seed %= 2**63
     field = NerfField.untrained(settings_from(data.options, device), choose_domain(data), device, seed)
-    return NerfTrainer(field, data, device, seed)
+    return NerfTrainer(field, data, budget, device, seed)
 
 
 def resume(data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, trainer: Tensors) -> NerfTrainer:
-    resumed = NerfTrainer(load_field(field, device), data, device, int(trainer["seed"]))
+    resumed = NerfTrainer(load_field(field, device), data, budget, device, int(trainer["seed"]))
     resumed.restore_optimiser(trainer)
     return resumed
 

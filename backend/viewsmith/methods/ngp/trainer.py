@@ -11,11 +11,12 @@ from torch import Tensor
 
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import Marching, Network, Shaping
+from viewsmith.methods import replicas
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.exposure import Exposures
 from viewsmith.methods.ngp.field import HashField, level_table, load_field, new_network, pack_rays, placed
 from viewsmith.methods.ngp.loss import add_depth_gradient, colour_gradient
-from viewsmith.methods.ngp.occupancy import Occupancy, possible_cells
+from viewsmith.methods.ngp.occupancy import SIDE, Occupancy, possible_cells
 from viewsmith.methods.pixels import ErrorMap, PixelSampler
 
 _TABLE_RATE, _WEIGHTS_RATE = 0.04, 0.016
@@ -51,12 +52,21 @@ class HashTrainer:
             for name, part in (("table_moments", self._network.table), ("weight_moments", self._network.weights))
         )
         self._seed, self._steps, self._rays = state["counts"].tolist()
+        self._check(state)
         # The furthest that any schedule has come, so that continuing a run does not make it coarse again.
         self._maturity = float(state["maturity"])
         self._fade = 0.0 if data.bounded else _camera_distance(data)
         self._generator = torch.Generator(device)
-        self._batch_samples = _batch_samples(data, budget, device)
+        self._batch_samples = int(_batch_samples(data, budget, device) * budget.memory_share / replicas.count())
         self._tape = ngp.new_tape(2 * self._batch_samples, device)
+
+    def _check(self, state: Tensors) -> None:
+        tiles, cells = len(self._sampler.tiles_that_show), state["cells"]
+        shapes = {"peaks": cells.shape, "error_sums": (2, tiles), "error_chances": (tiles,)}
+        shapes["log_gains"] = (len(self._data.photos), 3)
+        fits = all(state[name].shape == shape for name, shape in shapes.items())
+        if not (fits and ((cells >= 0) & (cells < SIDE**3)).all() and 0 < self._rays <= 1 << 18):
+            raise ValueError("the training state does not fit the field")
 
     @property
     def field(self) -> HashField:
@@ -69,11 +79,12 @@ class HashTrainer:
 
     def step(self, progress: float) -> Tensor:
         self._maturity = max(self._maturity, progress)
-        self._generator.manual_seed(int(np.random.SeedSequence([self._seed, self._steps]).generate_state(1)[0]))
         self._steps += 1
         if self._steps % _REFRESH_STEPS == 0:
             self._refresh()
+        self._reseed(1 + replicas.rank())
         error, samples = self._accumulate_gradient()
+        replicas.average(self._gradient.table, self._gradient.weights, self._exposures.log_gains)
         rate = self._rate(progress)
         ngp.adam_step(self._network.table, self._gradient.table, self._table_moments, rate * _TABLE_RATE)
         ngp.adam_step(self._network.weights, self._gradient.weights, self._weight_moments, rate * _WEIGHTS_RATE)
@@ -84,7 +95,12 @@ class HashTrainer:
             self._rays = int(np.clip(self._rays * min(3, target / max(1, int(samples))), 16, target))
         return error
 
+    def _reseed(self, stream: int) -> None:
+        """Randomness follows from the step's number, so there is no state to store. Replicas share stream 0."""
+        self._generator.manual_seed(int(np.random.SeedSequence([self._seed, self._steps, stream]).generate_state(1)[0]))
+
     def _refresh(self) -> None:
+        self._reseed(0)
         turn = self._steps // _REFRESH_STEPS
         self._occupancy.refresh(self._network, turn, self._generator)
         self._grid = self._grid._replace(clearance=self._occupancy.clearance(_EMPTY_THICKNESS / self._grid.step))

@@ -1,0 +1,57 @@
+"""Two real processes under torchrun, talking through gloo on loopback."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from ball_dataset import TINY_NERF, held_out_psnr
+
+from viewsmith.exchange.events import ignore
+from viewsmith.training import Request, train
+
+# `viewsmith`, but each replica also leaves a digest of its final model, and a mark if it saved.
+WATCHED = """
+import hashlib, os, pathlib
+from viewsmith.cli import main
+from viewsmith.training import schedule
+
+follow, save, rank = schedule.Schedule.follow, schedule.save_checkpoint, os.environ["RANK"]
+
+def watched_follow(self, trainer, *rest):
+    record = follow(self, trainer, *rest)
+    content = b"".join(tensor.detach().numpy().tobytes() for tensor in trainer.field.tensors().values())
+    pathlib.Path("model" + rank).write_text(hashlib.sha256(content).hexdigest())
+    return record
+
+schedule.Schedule.follow = watched_follow
+schedule.save_checkpoint = lambda *given: (pathlib.Path("saved" + rank).touch(), save(*given))
+main()
+"""
+
+
+def torchrun(folder, *arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
+    launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
+    command = [*launcher, *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, env=os.environ | loopback, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(("method", "options"), [("ngp", {}), ("nerf", TINY_NERF)])
+def test_replicas_stay_identical_and_match_one_process_at_the_same_total_batch(ball, tmp_path, method, options):
+    (tmp_path / "watched.py").write_text(WATCHED)
+    settings = [f"--option={name}={value}" for name, value in options.items()]
+    job = torchrun(tmp_path, "watched.py", "train", ball, "--out", "both", "--method", method, "--steps=200", *settings)
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("Trained 200 steps") == 1
+    assert (tmp_path / "model0").read_text() == (tmp_path / "model1").read_text()
+    assert [mark.name for mark in tmp_path.glob("saved*")] == ["saved0"]
+    train(Request(ball, tmp_path / "alone", method, steps=200, options=options), ignore)
+    assert held_out_psnr(tmp_path / "both") == pytest.approx(held_out_psnr(tmp_path / "alone"), abs=1)
+
+
+def test_splats_say_that_they_run_on_one_device(ball, tmp_path):
+    job = torchrun(tmp_path, "-m", "viewsmith", "train", ball, "--out", "run", "--method", "splats")
+    assert job.returncode != 0
+    assert "runs on one device" in job.stderr
