@@ -8,7 +8,7 @@ import torch
 from triton_targets import compile_launches
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import Marching, Network, Shaping
+from viewsmith.kernels.ngp_layout import Marching, Shaping
 from viewsmith.methods.ngp.check import small_step
 from viewsmith.methods.ngp.field import level_table, new_network, placed
 from viewsmith.methods.ngp.occupancy import clearance_of
@@ -66,7 +66,7 @@ class Case:
     def gradient(self, shaping, capacity=1 << 14):
         tape = ngp.new_tape(capacity, self.rays.device)
         traced = ngp.trace(self.network, self.grid, self.rays, tape)
-        gradient = Network(torch.zeros_like(self.network.table), torch.zeros_like(self.network.weights), None)
+        gradient = ngp.zero_gradient(self.network)
         ngp.backward(self.network, self.grid, tape, traced, self.d_pixels, shaping, gradient)
         return traced, gradient
 

@@ -1,9 +1,9 @@
 """Names and defaults on which the panel and the command line agree."""
 
 METHODS = {
-    "ngp": "Hash-grid NeRF",
     "splats": "Gaussian splats",
+    "ngp": "Hash-grid NeRF",
     "nerf": "Original NeRF",
 }
-DEFAULT_METHOD = "ngp"
+DEFAULT_METHOD = "splats"
 DEFAULT_SECONDS = 60.0

@@ -1,4 +1,4 @@
-"""The hash-grid field's operations, on whichever device holds the tensors. All are contiguous, and float32 by default."""
+"""The hash-grid field's operations, on whichever device holds the tensors, which are contiguous."""
 
 from dataclasses import dataclass
 from types import ModuleType
@@ -47,6 +47,11 @@ def loops_for(tensor: Tensor) -> ModuleType:
 def zeros(*shape: int, device: torch.device) -> Tensor:
     """In the memory that suits the device's loops."""
     return torch.from_numpy(aligned_zeros(*shape)) if device.type == "cpu" else torch.zeros(shape, device=device)
+
+
+def zero_gradient(network: Network) -> Network:
+    table, weights = (zeros(*part.shape, device=part.device) for part in network[:2])
+    return Network(table, weights, network.levels)
 
 
 def new_tape(capacity: int, device: torch.device) -> Tape:

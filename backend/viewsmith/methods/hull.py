@@ -44,7 +44,7 @@ class Silhouettes:
             cells = np.indices((resolution,) * 3, np.int32).reshape(3, -1).T
         else:
             cells = (2 * self.hull_cells(resolution // 2, min_views)[:, None] + _OCTANTS).reshape(-1, 3)
-        centres = (cells.astype(np.float32) + 0.5) * (2 / resolution) - 1
+        centres = np.float32(2 / resolution) * (cells.astype(np.float32) + np.float32(0.5)) - np.float32(1)
         return cells[self.count_views(centres, 1 / resolution) >= min_views]
 
 

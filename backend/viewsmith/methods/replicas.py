@@ -21,7 +21,7 @@ def _joined() -> bool:
 
 
 def launched() -> bool:
-    """A cluster may set WORLD_SIZE for jobs that have nothing to do with one another, so torchrun's own mark decides."""
+    """A cluster may set WORLD_SIZE for unrelated jobs, so torchrun's own mark decides."""
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 

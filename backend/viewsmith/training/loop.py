@@ -46,7 +46,8 @@ def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Rep
     if device == CPU:
         report(Progress("Preparing kernels", 0.0))
         load_method(plan.method).check_kernels(CPU)  # Compiles them before the clock starts.
-    preview = request.preview and Preview(request.preview, (held_out(dataset) or dataset.usable("train"))[0])
+    shown = (held_out(dataset) or dataset.usable("train"))[0]
+    preview = Preview(request.preview, shown) if request.preview else None
     while True:
         report(Progress("Training", plan.earlier.progress if plan.earlier else 0.0))
         started = time.monotonic()

@@ -3,7 +3,7 @@
 import torch
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import PIXEL_COLUMNS, Marching, Network, Shaping
+from viewsmith.kernels.ngp_layout import PIXEL_COLUMNS, Marching, Shaping
 from viewsmith.methods.contract import Tensors
 from viewsmith.methods.ngp.field import level_table, new_network, pack_rays, placed
 from viewsmith.methods.ngp.occupancy import clearance_of
@@ -34,7 +34,7 @@ def small_step(device: torch.device) -> Tensors:
     rays = pack_rays(Rays(uniform(_RAYS, 3) - 0.5 - 2 * directions, directions, uniform(_RAYS)), uniform(_RAYS, 2))
     tape = ngp.new_tape(1 << 14, device)
     traced = ngp.trace(network, grid, rays, tape)
-    gradient = Network(torch.zeros_like(network.table), torch.zeros_like(network.weights), None)
+    gradient = ngp.zero_gradient(network)
     ngp.backward(network, grid, tape, traced, uniform(_RAYS, PIXEL_COLUMNS) - 0.5, Shaping(0.1), gradient)
     moved = torch.zeros(1024, device=device)
     ngp.adam_step(moved, uniform(1024) - 0.5, uniform(2, 1024), rate=0.1)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import Marching, Network, Shaping
+from viewsmith.kernels.ngp_layout import Marching, Shaping
 from viewsmith.methods import replicas
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.exposure import Exposures
@@ -46,7 +46,7 @@ class HashTrainer:
         self._occupancy = Occupancy(state["cells"], state["peaks"])
         self._errors = ErrorMap(state["error_sums"], state["error_chances"])
         self._exposures = Exposures(state["log_gains"])
-        self._gradient = Network(*(ngp.zeros(*part.shape, device=device) for part in self._network[:2]), None)
+        self._gradient = ngp.zero_gradient(self._network)
         self._table_moments, self._weight_moments = (
             ngp.zeros(2, *part.shape, device=device).copy_(state[name])
             for name, part in (("table_moments", self._network.table), ("weight_moments", self._network.weights))
