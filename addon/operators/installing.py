@@ -31,11 +31,13 @@ def refresh_if_outdated(backend: Backend) -> Steps[None]:
         yield from _install(_installation(), "--refresh", *([] if bpy.app.online_access else ["--offline"]))
 
 
-def _install(installation: Installation, *options: str) -> Steps[None]:
+def _install(installation: Installation, *options: str) -> Steps[str]:
+    """Returns the device that the backend found."""
     installation.home.mkdir(parents=True, exist_ok=True)
     yield installation.installer(*options, *(["--match-gpu"] if matches_gpu() else []))
-    yield Backend(installation.python).command("Checking the backend", "doctor")
+    findings = yield Backend(installation.python).command("Checking the backend", "doctor")
     installation.mark_ready()
+    return str(findings["device"])
 
 
 class InstallBackend(JobAction):
@@ -48,8 +50,7 @@ class InstallBackend(JobAction):
     def plan(self, session: Session) -> Steps[str]:
         installation = _installation()
         installation.mark_missing()
-        yield from _install(installation)
-        return "The backend is ready."
+        return f"The backend is ready, on {(yield from _install(installation))}."
 
 
 class CheckBackend(JobAction):
@@ -62,8 +63,8 @@ class CheckBackend(JobAction):
     def plan(self, session: Session) -> Steps[str]:
         backend = current_backend()
         yield from refresh_if_outdated(backend)
-        yield backend.command("Checking the backend", "doctor")
-        return "The backend works."
+        findings = yield backend.command("Checking the backend", "doctor")
+        return f"The backend works, on {findings['device']}."
 
 
 CLASSES = (InstallBackend, CheckBackend)
