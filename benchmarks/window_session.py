@@ -2,7 +2,7 @@
 
     VIEWSMITH_PYTHON=$PWD/.venv/bin/python BLENDER_USER_RESOURCES=$(mktemp -d) \\
     xvfb-run -s "-screen 0 1400x1000x24" blender --factory-startup --enable-event-simulate -p 0 0 1400 1000 \\
-        --python benchmarks/window_session.py -- dist/viewsmith-0.1.0.zip OUT
+        --python benchmarks/window_session.py -- dist/viewsmith-0.1.0.zip OUT splats
 
 It installs the zip, and finds each button by moving the pointer over the sidebar until Blender names its operator.
 """
@@ -24,7 +24,7 @@ import numpy as np
 
 Script = Iterator[float]  # Yields the seconds to wait.
 blender: Any = bpy
-ZIP, OUT = (Path(argument).absolute() for argument in sys.argv[sys.argv.index("--") + 1 :])
+ZIP, OUT, METHOD = Path(sys.argv[-3]).absolute(), Path(sys.argv[-2]).absolute(), sys.argv[-1]
 
 
 def addon(module: str) -> Any:
@@ -116,6 +116,7 @@ def set_up() -> Script:
     scene, artist = blender.context.scene, Artist()
     addon("scene.demo_scene").build_demo_scene(scene, 256, 8)
     scene.viewsmith.views, scene.viewsmith.test_views, scene.viewsmith.size, scene.viewsmith.seconds = 30, 1, 256, 20
+    scene.viewsmith.method = METHOD
     blender.ops.wm.save_as_mainfile(filepath=str(OUT / "lighthouse.blend"))
     artist.area.spaces[0].show_region_ui = True
     artist.area.spaces[0].region_3d.view_distance = 5
@@ -136,7 +137,7 @@ def train_and_compare(artist: Artist) -> Script:
     ticks = record_times(addon("operators.runner"), "tick", is_training)
     draws = record_times(addon("ui.panels"), "draw_status", is_training)
     yield from artist.press("viewsmith.run_all")
-    yield from until(lambda: not runner.is_busy or (is_training() and runner.status.progress.fraction > 0.5))
+    yield from until(lambda: not runner.is_busy or (is_training() and runner.status.progress.fraction > 0.6))
     yield from artist.look("3-training")
     yield from artist.press("viewsmith.cancel")
     yield from until(lambda: not runner.is_busy)

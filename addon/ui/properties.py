@@ -1,5 +1,6 @@
 """`scene.viewsmith`: everything that the artist sets."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,8 +61,13 @@ def _is_mesh(settings: Any, obj: bpy.types.Object) -> bool:
     return obj.type == "MESH"
 
 
-def _items(descriptions: dict[str, str]) -> list[tuple[str, str, str]]:
-    return [(name, name.title(), description) for name, description in descriptions.items()]
+def _item(name: str, title: str, description: str) -> tuple[str, str, str, int]:
+    """A .blend file stores the number, so that comes from the name and not from a place in a list that may grow."""
+    return name, title, description, zlib.crc32(name.encode()) % 30_000
+
+
+def _items(descriptions: dict[str, str]) -> list[tuple[str, str, str, int]]:
+    return [_item(name, name.title(), description) for name, description in descriptions.items()]
 
 
 def _setting(kind: Any, name: str, description: str, **more: Any) -> Any:
@@ -95,7 +101,7 @@ class Settings(bpy.types.PropertyGroup):
         EnumProperty,
         "Method",
         "The kind of field",
-        items=[(name, title, f"Train with the method {name}") for name, title in METHODS.items()],
+        items=[_item(name, title, f"Train with the method {name}") for name, title in METHODS.items()],
         default=DEFAULT_METHOD,
     )
     seconds: _setting(FloatProperty, "Seconds", "How long to train", default=DEFAULT_SECONDS, min=0.1, precision=0)
@@ -105,7 +111,10 @@ class Settings(bpy.types.PropertyGroup):
         EnumProperty,
         "Device",
         "Where the field is trained and rendered",
-        items=[("auto", "Automatic", "A GPU if there is one that works"), ("cpu", "CPU", "Leave the GPU alone")],
+        items=[
+            _item("auto", "Automatic", "A GPU if there is one that works"),
+            _item("cpu", "CPU", "Leave the GPU alone"),
+        ],
     )
 
     rig: _setting(EnumProperty, "Rig", "Where the views stand", items=_items(RIGS), default=_QUICK.rig)
@@ -166,8 +175,8 @@ class Settings(bpy.types.PropertyGroup):
         "Curve",
         "The score to plot over the shot",
         items=[
-            ("psnr", "PSNR", "Closeness of the pixels, in decibels. Above 30 is good"),
-            ("ssim", "SSIM", "Likeness of the detail. 1 is perfect"),
+            _item("psnr", "PSNR", "Closeness of the pixels, in decibels. Above 30 is good"),
+            _item("ssim", "SSIM", "Likeness of the detail. 1 is perfect"),
         ],
     )
     compare_every: _setting(IntProperty, "Every Nth Frame", "Compare fewer frames, to save time", default=1, min=1)
