@@ -162,11 +162,9 @@ def time_a_move(viewport: Any, space: Any) -> Generator[float, None, float]:
     picture, started = viewport.picture, time.perf_counter()
     before = picture._passes
     space.region_3d.view_distance *= 0.98
-    yield from until(lambda: picture._passes is not before)
-    stale = picture.pixels
-    yield from until(lambda: picture.pixels is not stale)
-    stale = viewport._drawn
-    yield from until(lambda: viewport._drawn is not stale)
+    yield from until(lambda: picture._passes is not before and not picture.is_behind)
+    drawn = viewport._drawn
+    yield from until(lambda: drawn[0] is picture.pixels or viewport._drawn is not drawn)
     return time.perf_counter() - started
 
 
@@ -186,6 +184,11 @@ def use_the_engine(artist: Artist) -> Script:
         waits.append((yield from time_a_move(viewport, space)))
     print(f"First image after a move: median {statistics.median(waits):.2f} s, longest {max(waits):.2f} s")
     yield from until(lambda: not picture.is_busy)
+    yield 1.0
+    started = time.perf_counter()
+    artist.area.tag_redraw()
+    yield 0.0
+    print(f"Of that, Blender's own redraw: {time.perf_counter() - started:.2f} s")
     yield from artist.look("8-viewport")
     blender.context.preferences.view.render_display_type = "NONE"
     with blender.context.temp_override(window=artist.window):

@@ -4,6 +4,7 @@ import itertools
 import math
 import shutil
 import tempfile
+import time
 from collections.abc import Generator
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from .backend import Backend
 from .process import Worker
 from .subject import Subject
 
-_SECONDS_A_REQUEST = 0.06  # A move waits for the request in hand, then for its own.
+_SECONDS_A_REQUEST = 0.04  # A move waits for the request in hand, then for its own.
+_SECONDS_TO_WAIT = 0.12
 _FEWEST_PIXELS = 4096
 
 
@@ -54,7 +56,9 @@ class SharpeningPicture:
     def __init__(self, client: FieldClient, subject: Subject) -> None:
         self.client, self.subject = client, subject
         self.pixels: Pixels | None = None
+        self.is_behind = True  # Whether the pixels are of an earlier view.
         self._pixels_a_request = float(_FEWEST_PIXELS)
+        self._least_seconds = math.inf
         self._passes: Generator[Camera, Reply, None] | None = None
         self._moved_to: Camera | None = None
         self._ticket: Path | None = None
@@ -64,8 +68,13 @@ class SharpeningPicture:
         return self._ticket is not None
 
     def look(self, camera: Camera) -> None:
-        self._moved_to = camera
+        """Waits a moment for the coarse picture: that saves a redraw, and keeps it in line with the overlays."""
+        self._moved_to, self.is_behind = camera, True
+        patience = time.monotonic() + (0 if self.pixels is None else _SECONDS_TO_WAIT)
         self.tick()
+        while self.is_behind and time.monotonic() < patience:
+            time.sleep(0.002)
+            self.tick()
 
     def tick(self) -> None:
         strip = None
@@ -85,14 +94,18 @@ class SharpeningPicture:
         factor = max(1.0, math.sqrt(camera.width * camera.height / self._pixels_a_request))
         coarse = camera.downscaled(factor)
         reply = yield coarse
-        self.pixels = reply.pixels
+        self.pixels, self.is_behind = reply.pixels, self._moved_to is not None
         # The whole view sets the pace: a strip of it may be empty.
         pace = coarse.width * coarse.height / max(reply.seconds, 1e-4)
-        self._pixels_a_request = max(_FEWEST_PIXELS, pace * _SECONDS_A_REQUEST)
+        # Splats take their time however few the pixels, so smaller requests would only multiply that.
+        self._least_seconds = min(self._least_seconds, reply.seconds)
+        self._pixels_a_request = max(_FEWEST_PIXELS, pace * max(_SECONDS_A_REQUEST, 1.5 * self._least_seconds))
         while factor > 1:
             factor = factor / 3 if factor > 4.5 else 1.0
-            finer, strips = camera.downscaled(factor), []
+            finer, strips, top = camera.downscaled(factor), [], 0
             rows = math.ceil(self._pixels_a_request / finer.width)
-            for top in range(0, finer.height, rows):
-                strips.append((yield cropped(finer, 0, top, finer.width, min(rows, finer.height - top))).pixels)
+            while top < finer.height:
+                reply = yield cropped(finer, 0, top, finer.width, min(rows, finer.height - top))
+                strips.append(reply.pixels)
+                top, rows = top + rows, rows * (2 if reply.seconds < self._least_seconds else 1)
             self.pixels = np.concatenate(strips)
