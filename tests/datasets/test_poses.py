@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -70,6 +71,15 @@ def test_cameras_are_solved_and_strays_are_reported(photos):
 
     solved = [view.camera for view in dataset.views]
     np.testing.assert_allclose(relative_to_the_first(solved), relative_to_the_first(CAMERAS), atol=0.02)
+
+
+def test_many_views_of_one_camera_free_its_principal_point_and_nothing_is_logged(photos, monkeypatch, capfd):
+    monkeypatch.setattr("viewsmith.datasets.poses._WELL_DETERMINED", 3)
+    for index, camera in enumerate(CAMERAS):
+        save_image(photos / f"été {index}.JPG", photograph(replace(camera, cx=170)), quality=95)
+    solve_poses(photos, photos / "solved")
+    assert load_dataset(photos / "solved").views[0].camera.cx == pytest.approx(170, abs=3)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_too_little_overlap_gets_advice(tmp_path):

@@ -1,5 +1,6 @@
 """The packages of the `formats` extra, imported only by the files that need them."""
 
+import zlib  # noqa: F401 (If pycolmap loads the system's zlib first, writing any PNG then corrupts the heap.)
 from importlib import import_module
 from typing import Any
 
