@@ -44,6 +44,8 @@ class Solution:
 
 def solve_poses(photos: Path, folder: Path, report: Report = ignore) -> Solution:
     """Write a COLMAP dataset, with copies of the photographs that found their place."""
+    pycolmap = import_pycolmap()
+    pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
     names = _photographs(photos, folder)
     # COLMAP's list of pairs cannot hold a name with a space.
     copies = [stem + Path(name).suffix.lower() for name, stem in zip(names, plain_stems(names), strict=True)]
@@ -51,7 +53,6 @@ def solve_poses(photos: Path, folder: Path, report: Report = ignore) -> Solution
     for name, copy in zip(names, copies, strict=True):
         groups[image_size(photos / name), exif_lens(photos / name)].append(copy)
 
-    import_pycolmap()  # Its absence is told before anything is written.
     claim_folder(folder, "poses")
     work = folder / ".solving"
     shutil.rmtree(work, ignore_errors=True)
@@ -77,13 +78,6 @@ def solve_poses(photos: Path, folder: Path, report: Report = ignore) -> Solution
         text = f"{len(unregistered)} of {len(names)} photographs did not register: {listed(unregistered)}."
         report(Note(text + advice, "warning"))
     return Solution(len(registered), unregistered, model.num_points3D(), model.compute_mean_reprojection_error())
-
-
-def _quiet_pycolmap() -> Any:
-    """For each stage anew, since the mapper turns the log back on."""
-    pycolmap = import_pycolmap()
-    pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
-    return pycolmap
 
 
 def _photographs(photos: Path, folder: Path) -> list[str]:
@@ -115,7 +109,7 @@ def _in_batches(items: Sequence[_Item], size: int, stage: str, report: Report) -
 
 def _find_features(work: Path, groups: dict[Any, list[str]], report: Report) -> None:
     """Photographs of one size and one EXIF lens share a camera, which makes it far better determined."""
-    pycolmap = _quiet_pycolmap()
+    pycolmap = import_pycolmap()
     members = [(key, name) for key, names in groups.items() for name in names]
     camera_ids: dict[Any, int] = {}
     for batch in _in_batches(members, 2 * _CORES, "Finding features", report):
@@ -133,7 +127,7 @@ def _find_features(work: Path, groups: dict[Any, list[str]], report: Report) -> 
 
 
 def _match(work: Path, names: list[str], report: Report) -> None:
-    pycolmap = _quiet_pycolmap()
+    pycolmap = import_pycolmap()
     report(Progress("Matching", 0))
     with pycolmap.Database.open(work / "db") as database:
         images = list(filter(None, map(database.read_image_with_name, names)))
@@ -153,7 +147,7 @@ def _largest_features(database: Any, image_id: int) -> np.ndarray:
 
 def _place_cameras(work: Path, count: int, report: Report) -> Any:
     """The largest of the models that COLMAP finds."""
-    pycolmap = _quiet_pycolmap()
+    pycolmap = import_pycolmap()
     options = pycolmap.IncrementalPipelineOptions(min_model_size=MIN_PHOTOGRAPHS, random_seed=0)
     # COLMAP's own settings for video frames: fewer passes over the whole model.
     options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.4
@@ -183,8 +177,12 @@ def _refine_principal_points(model: Any) -> None:
     """COLMAP holds them central, because only a finished model with many views of each camera determines them."""
     if min(Counter(image.camera_id for image in model.images.values()).values()) < 2 * _WELL_DETERMINED:
         return
-    pycolmap = _quiet_pycolmap()
-    pycolmap.bundle_adjustment(
-        model, pycolmap.BundleAdjustmentOptions(refine_principal_point=True, print_summary=False)
-    )
+    pycolmap = import_pycolmap()
+    # Not `pycolmap.bundle_adjustment`, which turns the log back on.
+    problem = pycolmap.BundleAdjustmentConfig()
+    for image_id in model.reg_image_ids():
+        problem.add_image(image_id)
+    problem.fix_gauge(pycolmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)
+    options = pycolmap.BundleAdjustmentOptions(refine_principal_point=True, print_summary=False)
+    pycolmap.create_default_bundle_adjuster(options, problem, model).solve()
     model.update_point_3d_errors()
