@@ -126,3 +126,11 @@ def test_a_turntable_circles_the_whole_subject_evenly(scene):
         assert ((pixels > 0) & (pixels < (camera.width, camera.height))).all()
         turn = np.angle(complex(*following.forward[:2]) / complex(*camera.forward[:2]))
         assert turn == pytest.approx(2 * np.pi / len(cameras), abs=1e-4)
+
+
+def test_the_rig_preview_is_one_object_that_comes_and_goes(scene):
+    before = len(scene.objects)
+    bpy.ops.viewsmith.preview_rig()
+    assert len(scene.objects) == before + 1
+    bpy.ops.viewsmith.preview_rig()
+    assert len(scene.objects) == before
