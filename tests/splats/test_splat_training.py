@@ -56,7 +56,7 @@ def test_a_start_on_the_hull_gives_new_views_that_composite_over_black_and_white
 def test_a_start_on_the_depth_pass_gives_the_true_depth():
     field, photo = trained(ball(depth=True)).field, ball_photo(0.4, depth=True)
     error = (field.render(photo.camera).depth.numpy() - photo.depth)[photo.rgba[..., 3] == 255]
-    assert np.median(np.abs(error)) < 0.05
+    assert np.median(np.abs(error)) < 0.08  # The width of two pixels
     assert score(field) > 30
 
 
@@ -120,6 +120,16 @@ def test_the_splat_budget_is_an_option():
     assert len(trained(replace(ball(), options={"splats": "800"})).field.parameters) * 16 == 800
     with pytest.raises(ViewsmithError, match="whole number"):
         trained(replace(ball(), options={"splats": "many"}))
+
+
+def test_a_run_resumed_with_half_the_memory_has_half_the_splats_and_recovers():
+    data = ball()
+    stopped = advance(splats.start(data, Budget(steps=500), CPU, 0), 500, last=350)
+    halved = splats.resume(data, Budget(steps=500, memory_share=0.5), CPU, stopped.field.tensors(), stopped.tensors())
+    assert len(advance(halved, 500, first=350).field.parameters) == pytest.approx(
+        len(stopped.field.parameters) / 2, abs=2
+    )
+    assert score(halved.field) > 29
 
 
 def test_a_picture_larger_than_the_photos_has_no_holes(finished):

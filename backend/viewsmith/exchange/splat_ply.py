@@ -66,7 +66,7 @@ class Splats:
     @property
     def unit_quaternions(self) -> NDArray[np.float32]:
         lengths = np.linalg.norm(self.quaternions, axis=1, keepdims=True)
-        return np.where(lengths > 1e-15, self.quaternions / lengths.clip(min=1e-15), np.float32([1, 0, 0, 0]))
+        return np.where(lengths > 1e-15, self.quaternions / lengths.clip(min=1e-15), np.array([1, 0, 0, 0], np.float32))
 
     @property
     def tolerance(self) -> float:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from viewsmith.kernels.cpu import splat_blend, splat_order, splat_projection, splat_update
 from viewsmith.kernels.cpu.compiler import thread_count
+from viewsmith.kernels.cpu.memory import aligned_zeros
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.cpu.splat_blend import Lesson, Scratch
 from viewsmith.kernels.cpu.splat_projection import TILE, Pairs
@@ -21,14 +22,6 @@ _NO_FLOATS = np.empty((0, 0), np.float32)
 _NO_LESSON = Lesson(
     np.empty((0, 0), np.int32), np.empty((0, 0), np.uint8), _NO_FLOATS, _NO_FLOATS.ravel(), _NO_FLOATS, _NO_FLOATS
 )
-
-
-def _aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
-    """Starts on a cache line, and has a vector's room after its end. NumPy asks for huge pages, as torch does not."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 128, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _numbers(sight: Sight) -> NDArray[np.float32]:
@@ -42,7 +35,7 @@ class CpuRasteriser:
 
     def render(self, parameters: Tensor, sight: Sight) -> tuple[Tensor, Tensor]:
         height, width = sight.camera.height, sight.camera.width
-        rgba, depth = _aligned((height * width + 1, 4)), _aligned((height * width + 1, 1))
+        rgba, depth = aligned_zeros(height * width + 1, 4), aligned_zeros(height * width + 1, 1)
         projected, pairs = self._project(parameters.numpy(), sight)
         self._blend(projected, pairs, sight, _NO_LESSON, rgba, depth)
         return torch.from_numpy(rgba[:-1]).view(height, width, 4), torch.from_numpy(depth[:-1]).view(height, width)
@@ -65,14 +58,15 @@ class CpuRasteriser:
         return torch.from_numpy(lesson.tile_totals.sum(0)[:4])
 
     def take(self, blocks: Tensor, indices: Tensor) -> Tensor:
-        taken = _aligned((len(indices) // BLOCK, *blocks.shape[1:]))
+        taken = aligned_zeros(len(indices) // BLOCK, *blocks.shape[1:])
         splat_update.take(blocks.numpy(), indices.to(torch.int32).numpy(), taken)
         return torch.from_numpy(taken)
 
     def _buffer(self, name: str, shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
+        """Uninitialised, and with a vector's room after its end."""
         size = math.prod(shape)
-        if name not in self._buffers or len(self._buffers[name]) < size:
-            self._buffers[name] = _aligned((size + size // 2,), dtype)
+        if name not in self._buffers or len(self._buffers[name]) < size + LANES:
+            self._buffers[name] = aligned_zeros(size + size // 2 + LANES, dtype=dtype)
         return self._buffers[name][:size].reshape(shape)
 
     def _project(self, blocks: NDArray[Any], sight: Sight) -> tuple[NDArray[Any], Pairs]:

@@ -6,6 +6,7 @@ import torch
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.kernels.formulas.splat_layout import BLOCK, MEANS, PARAMETER_ROWS, SQUARES, STATE_ROWS
 from viewsmith.kernels.splats import Loss, Sight, Target, rasteriser
+from viewsmith.methods.checking import compare_with_cpu
 from viewsmith.methods.contract import Tensors
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.recipe import RATES
@@ -15,11 +16,7 @@ _TOLERANCE = 0.01
 
 
 def check_kernels(device: torch.device) -> None:
-    expected = small_step(torch.device("cpu"))
-    for name, found in (expected if device.type == "cpu" else small_step(device)).items():
-        error = float(torch.linalg.vector_norm(found.cpu() - expected[name]) / expected[name].norm())
-        if not error <= _TOLERANCE:
-            raise ArithmeticError(f"the {name} differ from the CPU's by {error:.0%}")
+    compare_with_cpu(small_step, device, _TOLERANCE)
 
 
 def small_step(device: torch.device) -> Tensors:

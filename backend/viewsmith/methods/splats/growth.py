@@ -47,6 +47,14 @@ def regrow(
     return parameters, state
 
 
+def thin_out(rasteriser: Rasteriser, parameters: Tensor, state: Tensor, wanted: int) -> tuple[Tensor, Tensor]:
+    """Keep the `wanted` splats that cover most."""
+    geometry = cloud.to_table(parameters[:, GEOMETRY])
+    area = geometry[:, LOG_SCALE].topk(2).values.sum(1).exp()
+    kept = (area * geometry[:, OPACITY_LOGIT].sigmoid()).topk(wanted - wanted % BLOCK).indices.sort().values
+    return rasteriser.take(parameters, kept), rasteriser.take(state, kept)
+
+
 def _halves(geometry: Tensor) -> tuple[Tensor, Tensor]:
     """Two splats along each one's longest axis, which together look much as it did."""
     each = torch.arange(len(geometry), device=geometry.device)

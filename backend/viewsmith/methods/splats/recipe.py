@@ -46,7 +46,7 @@ class Recipe:
     l1: float = 0.05
     backdrop: float = 0.8
     alpha_weight: float = 0.2
-    depth_weight: float = 0.4
+    depth_weight: float = 0.25
 
     def rates_at(self, progress: float, warmth: float) -> Rates:
         position = self.pace * warmth * _LAST_POSITION_SHARE ** (progress**1.5)
@@ -56,7 +56,7 @@ class Recipe:
 
     def loss_at(self, progress: float, shrink: int, gains: list[float]) -> Loss:
         """Scaling by `shrink` keeps a splat's gradients about the same when the photos' size changes."""
-        return Loss(shrink, self.l1, self.backdrop, self.alpha_weight, self.depth_weight * (1 - progress / 2), *gains)
+        return Loss(shrink, self.l1, self.backdrop, self.alpha_weight, self.depth_weight * (1 - 0.7 * progress), *gains)
 
     def kept_at(self, progress: float) -> float:
         return 1 - self.dropped * progress if progress < _DROPPING_UNTIL else 1.0
@@ -82,7 +82,7 @@ def expected_steps(data: TrainingSet, budget: Budget, device: torch.device) -> f
     return budget.steps or (budget.seconds or 0) * per_second / (0.2 + 0.8 * _shown_pixels(data) / _USUAL_PIXELS)
 
 
-def recipe_for(data: TrainingSet, steps: float) -> Recipe:
+def recipe_for(data: TrainingSet, steps: float, memory_share: float) -> Recipe:
     pixels, views = _shown_pixels(data), len(data.photos)
     affordable = _USUAL_SPLATS * (pixels / _USUAL_PIXELS) ** 0.6 * (steps / _USUAL_STEPS) ** 0.5
     supported = 0.025 * pixels * views  # Beyond what the photos pin down, more splats add little.
@@ -91,7 +91,7 @@ def recipe_for(data: TrainingSet, steps: float) -> Recipe:
     is_anchored = data.bounded or any(photo.depth is not None for photo in data.photos)
     temptation = 0.22 * math.log(max(1.0, steps / views / 20)) * math.sqrt(40 / views)
     return Recipe(
-        splats=_asked_splats(data) or suitable,
+        splats=max(FEWEST_SPLATS, int((_asked_splats(data) or suitable) * memory_share)),
         pace=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
         shrinking=1.0 if is_anchored else 0.3,
         dropped=min(max(0.0, temptation / 3 - 0.1), 0.2) if is_anchored else min(temptation, 0.7),

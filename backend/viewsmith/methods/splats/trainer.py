@@ -51,11 +51,16 @@ class Course:
 class SplatTrainer:
     def __init__(self, data: TrainingSet, budget: Budget, field: SplatField, stored: Tensors) -> None:
         device = field.parameters.device
-        self.field, self._data, self._budget_steps = field, data, expected_steps(data, budget, device)
+        self.field, self._data, self._budget = field, data, budget
         self._state, self._log_gains = stored["state"].to(device), stored["log_gains"].to(torch.float32, copy=True)
         numbers = zip(fields(Course), stored["course"].tolist(), strict=True)
         self._course = Course(*(member.type(number) for member, number in numbers))  # type: ignore[operator]
-        self._recipe = recipe_for(data, self._course.planned_steps)
+        self._recipe = recipe_for(data, self._course.planned_steps, budget.memory_share)
+        if budget.memory_share < 1 and len(field.parameters) * BLOCK > self._recipe.splats:
+            field.parameters, self._state = growth.thin_out(
+                field.rasteriser, field.parameters, self._state, self._recipe.splats
+            )
+            self._course.first_splats = min(self._course.first_splats, self._recipe.splats)
         self._planes = _resident_planes(data.photos, device)
         self._places = np.array([photo.camera.position for photo in data.photos])
 
@@ -82,9 +87,9 @@ class SplatTrainer:
         """A finished run goes on: it grows from where it stands to the size that suits all of its training."""
         course = self._course
         course.restarts, course.began, course.rounds = course.restarts + 1, -1.0, 0
-        course.planned_steps += self._budget_steps
+        course.planned_steps += expected_steps(self._data, self._budget, self._state.device)
         course.first_splats = len(self.field.parameters) * BLOCK
-        self._recipe = recipe_for(self._data, course.planned_steps)
+        self._recipe = recipe_for(self._data, course.planned_steps, self._budget.memory_share)
 
     def _learn(self, view: int, shrink: int, progress: float) -> Tensor:
         recipe, field, warmth = self._recipe, self.field, 1.0
@@ -150,7 +155,7 @@ def _stored(state: Tensor, log_gains: Tensor, course: Course) -> Tensors:
 
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> SplatTrainer:
     steps = expected_steps(data, budget, device)
-    table = seeds.first_splats(data, math.ceil(recipe_for(data, steps).splats * FIRST_SHARE), seed)
+    table = seeds.first_splats(data, math.ceil(recipe_for(data, steps, budget.memory_share).splats * FIRST_SHARE), seed)
     details = [detail_of(photo.camera) for photo in data.photos]
     field = SplatField(cloud.to_blocks(table).to(device), (min(details), max(details)))
     state = field.parameters.new_zeros(len(field.parameters), STATE_ROWS, BLOCK)
