@@ -45,6 +45,14 @@ def refuse_blocked_drivers() -> None:
         )
 
 
+def missing_files() -> list[str]:
+    """The paths of linked libraries and of image files that are not where the open file says."""
+    images = [image for image in bpy.data.images if image.source == "FILE" and image.users > image.use_fake_user]
+    used = [item for item in (*bpy.data.libraries, *images) if item.filepath and not item.packed_file]
+    paths = {bpy.path.abspath(item.filepath, library=item.library) for item in used if not is_marked(item)}
+    return sorted(path for path in paths if not Path(path).is_file())
+
+
 def _open_file(blend: Path, trust_scripts: bool) -> None:
     if not blend.is_file():
         raise ViewsmithError(f"There is no file {blend}.", "Check the path.")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,18 @@ from viewsmith.exchange.capture import CaptureSettings, Shard
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Progress, Report, ignore
 from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, split_file, write_transforms
+from viewsmith.exchange.transforms import (
+    POINTS_FILE,
+    SPLITS,
+    Frame,
+    Transforms,
+    read_transforms,
+    split_file,
+    write_transforms,
+)
 
 from . import receipts, staging
+from .blend_files import missing_files
 from .cameras import scene_cameras
 from .fingerprint import digest
 from .photographs import photograph_of
@@ -45,6 +55,7 @@ def capture(
     job = (_photograph_job if settings.photographs else _render_job)(scene, settings, out, report)
     kept = Receipts(out, "dataset")
     record = _record(job, settings)
+    _refuse_to_replace_foreign_files(out, record)
     unchanged = _stored_record(out).get("views") == record["views"] and _is_published(out, record)
     if kept.missing(job.orders) or not unchanged:
         split_file(out, "train").unlink(missing_ok=True)
@@ -53,6 +64,8 @@ def capture(
     missing = len(kept.missing(job.orders))
     if not missing:
         kept.discard_others(job.orders)
+        if _stored_record(out).get("points") and not record["points"]:
+            (out / POINTS_FILE).unlink(missing_ok=True)
         write_json(out / _RECORD, record)
         if not split_file(out, "train").exists():
             _publish(job, out, record["points"])
@@ -84,6 +97,9 @@ def _render_job(scene: Any, settings: CaptureSettings, out: Path, report: Report
         scene.frame_set(settings.frame)
         brief = read_brief(scene, settings)
     studio = Studio.set_up(scene, settings, settings.frame)
+    if missing := missing_files():
+        text = f"Blender cannot find {missing[0]} ({len(missing)} missing in all), so views may be pink or incomplete."
+        report(Note(text, "warning"))
     asked = {"depth": settings.depth, "normal": settings.normals, "mask": settings.masks}
     wanted = {name for name, is_asked in asked.items() if is_asked}
     if lacking := wanted - studio.passes:
@@ -137,6 +153,27 @@ def _stored_record(dataset: Path) -> dict[str, Any]:
         return {}
 
 
+def _refuse_to_replace_foreign_files(out: Path, record: dict[str, Any]) -> None:
+    """People add a validation split or seed points of their own to a finished dataset."""
+    foreign = [split_file(out, split) for split in SPLITS if _is_foreign(split_file(out, split))]
+    if record["points"] and (out / POINTS_FILE).exists() and not _stored_record(out).get("points"):
+        foreign.append(out / POINTS_FILE)
+    if foreign:
+        raise ViewsmithError(
+            f"{foreign[0]} was not written by a capture, so it will not be replaced.",
+            "Move it away, or choose a new or empty folder.",
+        )
+
+
+def _is_foreign(transforms: Path) -> bool:
+    try:
+        with suppress(FileNotFoundError):
+            read_transforms(transforms)
+    except ViewsmithError:
+        return True
+    return False
+
+
 def _is_published(out: Path, record: dict[str, Any]) -> bool:
     points_are_there = (out / POINTS_FILE).exists() or not record["points"]
     return points_are_there and all(split_file(out, split).exists() for split in record["splits"])
@@ -146,8 +183,6 @@ def _publish(job: _Job, out: Path, with_points: bool) -> None:
     frames = {split: [order.frame for name, order in job.orders.items() if name.startswith(split)] for split in SPLITS}
     if with_points:
         write_points(out / POINTS_FILE, *seed_points(out, frames["train"]))
-    else:
-        (out / POINTS_FILE).unlink(missing_ok=True)
     for split in reversed(SPLITS):  # The training file says that the dataset is whole.
         if frames[split]:
             points = POINTS_FILE if with_points else None

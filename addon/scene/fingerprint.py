@@ -14,6 +14,7 @@ from typing import Any
 import bpy
 import numpy as np
 
+from .surfaces import hair_points
 from .versions import is_deprecated
 
 types: Any = bpy.types
@@ -92,7 +93,7 @@ class _Reader:
         # Instances pass through one temporary object, so its address says nothing.
         key = (obj.name_full, owner.name_full, obj.data and obj.data.as_pointer())
         if key not in self._known:
-            placing = digest(*self._properties(owner)) if instance.is_instance else self._hair(obj)
+            placing = digest(*self._properties(owner)) if instance.is_instance else digest(hair_points(obj))
             self._known[key] = digest(*self._properties(obj), self.struct(obj.data), placing, self._unmodified(obj))
         return digest(self._known[key], np.array(instance.matrix_world), instance.random_id, instance.show_self)
 
@@ -191,11 +192,6 @@ class _Reader:
             yield self._scene.frame_current
         packed = [entry.packed_file.data for entry in image.original.packed_files]
         yield from packed or [image.filepath and file_digest(image.filepath, image.library)]
-
-    def _hair(self, obj: Any) -> str:
-        """Strands of the older kind are neither mesh nor instances."""
-        strands = (strand for system in obj.particle_systems for strand in system.particles)
-        return digest(*(_array(strand.hair_keys, "co") for strand in strands))
 
 
 def _lineage(struct: Any) -> Iterator[str]:

@@ -100,9 +100,12 @@ def _depth_seen(site: Site, camera: Camera) -> float:
     rays = camera.unproject(grid * (camera.width, camera.height), np.ones(len(grid))) - camera.position
     depths = np.array([site.surfaces.distance_along(camera.position, ray) for ray in rays])
     depths = depths[np.isfinite(depths) & (depths > 0)]
-    if len(depths):
-        return float(np.quantile(depths, 0.35))
-    return max(float(np.linalg.norm(site.subject.centre - camera.position)), site.subject.radius)
+    to_subject = float(np.linalg.norm(site.subject.centre - camera.position))
+    if not len(depths):
+        return max(to_subject, site.subject.radius)
+    depth = float(np.quantile(depths, 0.35))
+    # A small subject slips between the rays, and a step that suits a far sky dome would leave it behind.
+    return min(depth, to_subject) if to_subject > site.subject.radius else depth
 
 
 def along_path(site: Site, path: list[Camera], count: int, phase: float) -> list[Camera]:

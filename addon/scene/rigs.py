@@ -15,7 +15,7 @@ from viewsmith.exchange.transforms import SPLITS
 from . import placement
 from .cameras import camera_of, scene_cameras, shot_cameras, shot_frames, viewport_depsgraph, with_longer_side
 from .placement import Site
-from .subject import find_subject
+from .subject import find_subject, narrowed_to_featured
 from .surfaces import Array, Part, Surfaces, mesh_shape
 
 _PATH_SAMPLES = 96
@@ -57,7 +57,10 @@ def read_brief(scene: bpy.types.Scene, settings: CaptureSettings) -> Brief:
 
 def plan_views(settings: CaptureSettings, brief: Brief, surfaces: Surfaces) -> dict[str, list[Camera]]:
     """The cameras of each split. No two splits share a view."""
-    site = Site(surfaces, find_subject(surfaces, brief.hint, brief.subject))
+    subject = find_subject(surfaces, brief.hint, brief.subject)
+    if settings.rig == "auto" and brief.hint and not brief.subject:
+        subject = narrowed_to_featured(subject, surfaces, brief.hint)
+    site = Site(surfaces, subject)
     counts = {"train": settings.views, "val": settings.val_views, "test": settings.test_views}
     if brief.guide:
         views = iter(
@@ -74,8 +77,8 @@ def _place(site: Site, settings: CaptureSettings, cameras: list[Camera], split: 
         return own if split == "train" else _near(site, own, split, count)
     lens = placement.centred_lens(settings.size)
     along = []
-    if rig == "shot" or (rig == "auto" and _moves(cameras)):
-        near = _near(site, cameras, split, count if rig == "shot" else count // 2)
+    if share := _shot_share(site, rig, cameras):
+        near = _near(site, cameras, split, int(count * share))
         along = [placement.covering_lens(camera, settings.size) for camera in near]
         # One lens throughout keeps the dataset readable by loaders that know only `camera_angle_x`.
         widest = min(placement.covering_lens(camera, settings.size).fx for camera in cameras)
@@ -89,6 +92,17 @@ def _near(site: Site, cameras: list[Camera], split: str, count: int) -> list[Cam
     spread, phase = (_SHOT_SPREAD, 0.0) if split == "train" else (_HELD_OUT_SPREAD, 0.5)
     picked = placement.along_path(site, cameras, count, phase)
     return [placement.beside(site, camera, index, turn, spread) for index, camera in enumerate(picked)]
+
+
+def _shot_share(site: Site, rig: str, cameras: list[Camera]) -> float:
+    """How many of the views stand beside the artist's camera."""
+    if rig != "auto":
+        return float(rig == "shot")
+    if _moves(cameras):
+        return 0.5
+    # A still camera sees stretches of the backdrop that views around the subject miss.
+    backdrops = site.subject.backdrops
+    return 0.25 if cameras and backdrops and site.surfaces.holders(cameras[0].position) <= backdrops else 0.0
 
 
 def _moves(cameras: list[Camera]) -> bool:

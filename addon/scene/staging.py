@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar
 
 import bpy
@@ -33,11 +33,47 @@ def only_cameras(scene: Any, guide: str = "") -> Iterator[None]:
     light = [
         obj.type == "CAMERA" or obj.name == guide or (not obj.data and not obj.is_instancer) for obj in scene.objects
     ]
-    _disable_in_viewports(scene, [not each for each in light])
+    with _keyed_visibility_muted(scene), _modifiers_as_rendered(scene, guide):
+        _disable_in_viewports(scene, [not each for each in light])
+        for obj in wanted:
+            obj.update_tag()  # Its evaluated copy may still be disabled by a key.
+        try:
+            yield
+        finally:
+            _disable_in_viewports(scene, before)
+
+
+@contextmanager
+def _changed(changes: list[tuple[Any, str, Any]]) -> Iterator[None]:
+    """Each is a struct, the name of a property and its value for the length of the block."""
+    changes = [(struct, name, value) for struct, name, value in changes if getattr(struct, name) != value]
+    undoing = [(struct, name, getattr(struct, name)) for struct, name, _ in changes]
+    _apply(changes)
     try:
         yield
     finally:
-        _disable_in_viewports(scene, before)
+        _apply(undoing)
+
+
+def _apply(changes: list[tuple[Any, str, Any]]) -> None:
+    for struct, name, value in changes:
+        setattr(struct, name, value)
+        struct.id_data.update_tag()  # A change to an F-curve would go unnoticed.
+
+
+def _keyed_visibility_muted(scene: Any) -> AbstractContextManager[None]:
+    """A key or a driver would disable a camera again."""
+    curves = [curve for action in bpy.data.actions for curve in versions.curves_of(action)]
+    curves += [driver for obj in scene.objects if obj.animation_data for driver in obj.animation_data.drivers]
+    return _changed([(curve, "mute", True) for curve in curves if curve.data_path == "hide_viewport"])
+
+
+def _modifiers_as_rendered(scene: Any, guide: str) -> AbstractContextManager[None]:
+    """A camera may be shrinkwrapped or parented to a surface that is coarser in the viewport."""
+    modifiers = [modifier for obj in scene.objects if obj.name != guide for modifier in obj.modifiers]
+    changes = [(modifier, "show_viewport", modifier.show_render) for modifier in modifiers]
+    changes += [(modifier, "levels", modifier.render_levels) for modifier in modifiers if modifier.type == "SUBSURF"]
+    return _changed([*changes, (scene.render, "simplify_subdivision", scene.render.simplify_subdivision_render)])
 
 
 def _disable_in_viewports(scene: Any, disabled: list[bool]) -> None:

@@ -29,7 +29,7 @@ class Studio:
     surfaces: Surfaces
     fingerprint: str
     samples: int
-    near: float  # Where the views are clipped.
+    near: float  # Where the views are clipped, unless something is closer.
 
     @classmethod
     def set_up(cls, scene: bpy.types.Scene, settings: CaptureSettings, frame: int) -> "Studio":
@@ -89,7 +89,8 @@ class Studio:
         pose_camera(self.scene.camera, camera)
         set_render_grid(self.scene, camera)
         reach = np.linalg.norm(self._corners - camera.position, axis=1).max()
-        self.scene.camera.data.clip_start, self.scene.camera.data.clip_end = self.near, 2 * reach
+        near = np.clip(self.surfaces.clearance(camera.position) / 4, self.near / 1000, self.near)
+        self.scene.camera.data.clip_start, self.scene.camera.data.clip_end = near, 2 * reach
 
     @cached_property
     def _corners(self) -> np.ndarray:

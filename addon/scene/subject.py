@@ -13,6 +13,8 @@ _MAX_BACKDROPS = 16
 _DWARFING = 1.5  # How many times larger than the whole subject a backdrop is, at least.
 _FLATNESS = 0.2  # Thickness by length.
 _SKY_DOME = 30  # How many times larger than what it holds.
+_PROMINENCE = 0.15  # The share of the frame's width or height that a featured thing spans, at least.
+_SPECK = 8  # How many times smaller than the whole a speck is, at least.
 _UPWARDS = np.array([[0.01, 0.02, 1], [1, 0.1, 1], [-1, -0.1, 1], [0.1, -1, 1], [-0.1, 1, 1]])
 _MAX_VERTICES = 5_000_000  # Beyond this, boxes stand in for vertices.
 
@@ -29,7 +31,6 @@ def find_subject(surfaces: Surfaces, camera: Camera | None, chosen: frozenset[st
     """`chosen` names the subject's objects. Without any, it is all but the backdrops; `camera` helps to tell."""
     if not surfaces.parts:
         raise ViewsmithError("Nothing in the scene renders.", "Add an object, or enable one for rendering.")
-    everything = np.arange(len(surfaces.parts))
     if chosen:
         members = np.flatnonzero([part.owner in chosen for part in surfaces.parts])
         if not len(members):
@@ -37,11 +38,33 @@ def find_subject(surfaces: Surfaces, camera: Camera | None, chosen: frozenset[st
                 f"The subject ({', '.join(sorted(chosen))}) has nothing that renders.",
                 "Select objects with geometry that are enabled for rendering.",
             )
-        others = np.setdiff1d(everything, members)
-        backdrops = others[_could_back(surfaces, others, members)]
-    else:
-        backdrops = _backdrops(surfaces, camera)
-        members = np.setdiff1d(everything, backdrops)
+        return _against_the_rest(surfaces, members)
+    backdrops = _backdrops(surfaces, camera)
+    return _subject(surfaces, np.setdiff1d(np.arange(len(surfaces.parts)), backdrops), backdrops)
+
+
+def narrowed_to_featured(subject: Subject, surfaces: Surfaces, camera: Camera) -> Subject:
+    """What `camera` shows whole and large, if that would be a mere speck in views of all of `subject`.
+
+    That is so in a meadow, in a street, or with a prop parked far away.
+    """
+    edges = _edges(surfaces.corners)
+    solid = edges.min(1) >= _FLATNESS * np.median(edges, axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        spans = np.ptp(camera.project(surfaces.corners)[0], axis=1) / (camera.width, camera.height)
+    large = np.flatnonzero(solid & (spans.max(1) > _PROMINENCE))
+    members = np.array([index for index in large if _shows_whole(camera, surfaces.corners[index])], int)
+    if not len(members) or _bounding_sphere(surfaces, members)[1] * _SPECK > subject.radius:
+        return subject
+    return _against_the_rest(surfaces, members)
+
+
+def _against_the_rest(surfaces: Surfaces, members: np.ndarray) -> Subject:
+    others = np.setdiff1d(np.arange(len(surfaces.parts)), members)
+    return _subject(surfaces, members, others[_could_back(surfaces, others, members)])
+
+
+def _subject(surfaces: Surfaces, members: np.ndarray, backdrops: np.ndarray) -> Subject:
     centre, radius = _bounding_sphere(surfaces, members)
     grounded = np.isfinite(surfaces.distance_along(centre, np.array([0, 0, -1.0]), backdrops))
     return Subject(centre, radius, frozenset(backdrops.tolist()), bool(grounded) or _has_base(surfaces, members))
@@ -64,13 +87,17 @@ def _could_back(surfaces: Surfaces, candidates: np.ndarray, members: np.ndarray)
     """Which candidates dwarf the members, and either are flat or make a stage for them."""
     low, high = surfaces.low[members].min(0), surfaces.high[members].max(0)
     size, middle = float(np.linalg.norm(high - low)), (low + high) / 2
-    corners = surfaces.corners[candidates]
-    edges = np.linalg.norm(corners[:, [1, 2, 4]] - corners[:, :1], axis=2)  # Its own axes: a wall may stand askew.
+    edges = _edges(surfaces.corners[candidates])
     dwarfing = edges.max(1) > _DWARFING * size
     backing = dwarfing & (edges.min(1) < _FLATNESS * np.median(edges, axis=1))
     for place in np.flatnonzero(dwarfing & ~backing):
         backing[place] = _is_stage(surfaces, candidates[place], middle, size)
     return backing
+
+
+def _edges(corners: Array) -> Array:
+    """[parts, 3], along each part's own axes: a wall may stand askew."""
+    return np.linalg.norm(corners[:, [1, 2, 4]] - corners[:, :1], axis=2)
 
 
 def _is_stage(surfaces: Surfaces, part: int, middle: Array, size: float) -> bool:

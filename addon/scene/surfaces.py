@@ -21,6 +21,7 @@ _TYPES_WITHOUT_FACES = {"CURVES", "POINTCLOUD", "VOLUME", "GPENCIL", "GREASEPENC
 _PROBES = np.array([[0.91, 0.33, 0.25], [-0.29, 0.94, -0.18], [-0.31, 0.11, 0.94]])
 _PROBES = np.concatenate([_PROBES, -_PROBES])
 _MAX_CROSSINGS = 32
+_NO_FACES = np.empty((0, 3), np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,11 @@ class Part:
         along = self._part_from_world[:3, :3] @ direction
         distance = self.shape.tree.ray_cast(self._to_part(origin), along)[3]
         return np.inf if distance is None else distance / float(np.linalg.norm(along))
+
+    def distance_from(self, point: Array) -> float:
+        """To the nearest face; infinite if there is none."""
+        nearest = self.shape.tree.find_nearest(self._to_part(point))[0]
+        return np.inf if nearest is None else float(np.linalg.norm(self.to_world(np.array(nearest)) - point))
 
     def holds(self, point: Array) -> bool:
         """By a vote, since meshes have holes, overlapping shells and flipped faces."""
@@ -102,6 +108,12 @@ class Surfaces:
             nearest = min(nearest, self.parts[indices[box]].distance_along(origin, direction))
         return nearest
 
+    def clearance(self, point: Array) -> float:
+        """About how far `point` is from any face. A box stands in for a part that is well away from it."""
+        gaps = np.linalg.norm(np.maximum(np.maximum(self.low - point, point - self.high), 0), axis=1)
+        around = [self.parts[index].distance_from(point) for index in np.flatnonzero(gaps == 0)]
+        return float(min([gaps[gaps > 0].min(initial=np.inf), *around]))
+
     def holders(self, point: Array) -> set[int]:
         """The parts that `point` lies inside."""
         boxed = np.flatnonzero(((self.low <= point) & (point <= self.high)).all(1))
@@ -116,9 +128,13 @@ def read_surfaces(depsgraph: bpy.types.Depsgraph, *, without: str = "") -> Surfa
     for instance in depsgraph.object_instances:
         obj: Any = instance.object
         owner = (instance.parent if instance.is_instance else obj).original
-        if obj.data is None or not instance.show_self or owner.name in hidden or is_marked(owner):
+        if obj.data is None or owner.name in hidden or is_marked(owner):
             continue
         if not (obj.visible_camera and owner.visible_camera):
+            continue
+        if not instance.is_instance and instance.show_particles and len(hair := hair_points(obj)):
+            parts.append(Part(owner.name, Shape(hair, _NO_FACES), np.array(instance.matrix_world, np.float64)))
+        if not instance.show_self:
             continue
         key = obj.data.as_pointer()
         if key not in shapes:
@@ -136,6 +152,16 @@ def mesh_shape(mesh: bpy.types.Mesh) -> Shape:
     return Shape(vertices, triangles)
 
 
+def hair_points(obj: Any) -> NDArray[np.float32]:
+    """[points, 3] along the strands of particle hair, which are neither mesh nor instances."""
+    systems = [system for system in obj.particle_systems if system.settings.render_type == "PATH"]
+    strands = [strand.hair_keys for system in systems for strand in system.particles]
+    points = [np.empty((len(keys), 3), np.float32) for keys in strands]
+    for keys, strand in zip(strands, points, strict=True):
+        keys.foreach_get("co", strand.ravel())
+    return np.concatenate([np.empty((0, 3), np.float32), *points])
+
+
 def box_corners(low: NDArray[np.floating], high: NDArray[np.floating]) -> Array:
     return np.array(list(product(*zip(low, high, strict=True))), np.float64)
 
@@ -146,7 +172,7 @@ def _shape_of(obj: Any) -> Shape | None:
     if obj.type not in _TYPES_WITHOUT_FACES:
         return None
     corners = np.array(obj.bound_box, np.float32)
-    return Shape(corners, np.empty((0, 3), np.int32)) if np.ptp(corners, axis=0).any() else None
+    return Shape(corners, _NO_FACES) if np.ptp(corners, axis=0).any() else None
 
 
 def _hidden_from_render(scene: Any) -> set[str]:

@@ -19,6 +19,14 @@ def set_file_format(settings: Any, file_format: str) -> None:
     settings.file_format = file_format
 
 
+def curves_of(action: Any) -> list[Any]:
+    """From 4.4 on, an action keeps its F-curves in layers."""
+    if bpy.app.version < (4, 4):
+        return list(action.fcurves)
+    strips = (strip for layer in action.layers for strip in layer.strips)
+    return [curve for strip in strips for bag in strip.channelbags for curve in bag.fcurves]
+
+
 def is_deprecated(definition: Any) -> bool:
     """From 5.0 on, reading such a property warns."""
     return bool(getattr(definition, "is_deprecated", False))

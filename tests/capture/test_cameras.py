@@ -104,6 +104,36 @@ def test_the_shot_follows_zoom_cuts_and_constraints_from_any_start_frame(scene):
     assert cameras[0].fx < cameras[1].fx
 
 
+@pytest.mark.parametrize("how", ["key", "driver"])
+def test_a_camera_that_is_disabled_in_viewports_by_animation_is_followed(scene, tmp_path, how):
+    add("cube")
+    obj = add_camera()
+    scene.frame_end = 2
+    aim(obj, (0, -8, 0), frame=1)
+    aim(obj, (3, -8, 0), frame=2)
+    obj.hide_viewport = True
+    if how == "key":
+        obj.keyframe_insert("hide_viewport", frame=1)
+    else:
+        obj.driver_add("hide_viewport").driver.expression = "1"
+    run_capture(save(tmp_path / "scene.blend"), tmp_path / "data", rig="animation", test_views=0)
+    assert np.allclose([frame.camera.position for frame in frames_of(tmp_path / "data")], [(0, -8, 0), (3, -8, 0)])
+
+
+def test_a_camera_follows_a_surface_as_it_renders(scene, tmp_path):
+    smoothing = add("cube").modifiers.new("Smooth", "SUBSURF")
+    smoothing.levels, smoothing.render_levels = 0, 2
+    obj = add_camera((4, -4, 4))
+    wrap = obj.constraints.new("SHRINKWRAP")
+    wrap.target, wrap.distance = scene.objects["Thing"], 2
+    run_capture(save(tmp_path / "scene.blend"), tmp_path / "data", rig="cameras", test_views=0)
+    bpy.data.objects["Thing"].modifiers[0].levels = 2
+    bpy.context.view_layer.update()
+    assert np.allclose(
+        frames_of(tmp_path / "data")[0].camera.position, bpy.context.scene.camera.matrix_world.translation
+    )
+
+
 def test_a_rendered_dot_is_where_the_camera_says(scene, tmp_path):
     dot = np.array([0.9, 0.4, -0.3])
     add("uv_sphere", radius=0.12, location=dot)

@@ -71,6 +71,7 @@ def test_settings_survive_the_command_line():
         (["--size", "99999x10"], "Cannot render at"),
         (["--views", "0"], "Cannot capture"),
         (["--views", "999999999"], "Cannot capture"),
+        (["--frame", "99999999999"], "no frame 99999999999"),
         (["--shard", "0/2"], "no shard 0/2"),
         (["--rig", "cube"], "invalid choice"),
         (["--rig", "mesh"], "no object"),

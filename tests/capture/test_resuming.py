@@ -1,6 +1,7 @@
 """A view is rendered again exactly when it would differ."""
 
 import shutil
+from contextlib import suppress
 
 import bpy
 import numpy as np
@@ -156,6 +157,19 @@ def test_a_smaller_capture_removes_our_old_files_and_keeps_the_users(blend, tmp_
     run_capture(blend, data, views=1, test_views=0, depth=False)
     assert set(contents(data)) == {"train/0001.png", "train/favourite.png", "transforms_train.json"}
     assert pixels(data / frames_of(data)[0].image).any()
+
+
+@pytest.mark.parametrize("name", ["transforms_val.json", "points3d.ply"])
+def test_a_split_or_points_that_the_user_added_are_never_lost(blend, tmp_path, name):
+    data = tmp_path / "data"
+    run_capture(blend, data, points=False)
+    (data / name).write_text("{}")
+    with suppress(ViewsmithError):
+        run_capture(blend, data, points=False, views=2)
+    with pytest.raises(ViewsmithError, match=f"{name} was not written by a capture"):
+        run_capture(blend, data)
+    assert (data / name).read_text() == "{}"
+    assert (data / "transforms_train.json").exists()
 
 
 @pytest.mark.parametrize("converted", [False, True])

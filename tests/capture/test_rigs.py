@@ -10,6 +10,7 @@ from viewsmith.exchange.capture import RIGS
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.transforms import shared_angle_x
 from viewsmith_addon.scene.cameras import shot_cameras
+from viewsmith_addon.scene.placement import NERF_SYNTHETIC_ANGLE
 from viewsmith_addon.scene.rig_preview import hide_rig, is_shown, show_rig
 from viewsmith_addon.scene.surfaces import box_corners
 
@@ -72,6 +73,15 @@ def test_a_huge_backdrop_is_not_the_subject(scene, backdrop, with_camera):
     assert positions(cameras)[:, 2].min() > 0
 
 
+def test_the_ground_before_a_still_camera_is_captured(scene):
+    add("cube", location=(0, 0, 1))
+    add("plane", size=1000)
+    add_camera((0, -30, 4))
+    foreground = np.array([0.0, -15, 0])
+    seen = [camera.project(foreground) for camera in plan(rig="auto", views=16)["train"]]
+    assert sum(0 < depth < 18 and (np.abs(pixel - 12) < 12).all() for pixel, depth in seen) >= 3
+
+
 def test_a_flat_thing_that_the_camera_frames_is_the_subject(scene):
     add("cube").scale = (1, 1, 0.05)
     add("cube", size=0.05, location=(0, 0, 0.02))
@@ -118,6 +128,30 @@ def test_instances_and_geometry_nodes_count(scene):
     tree.links.new(instance.outputs[0], output.inputs[0])
     add("plane", size=99, location=(-2, 0, 0)).modifiers.new("Nodes", "NODES").node_group = tree
     assert_framed(plan(views=30)["train"], (-3, -1, -1), (5, 1, 1))
+
+
+def test_particle_hair_counts(scene):
+    ball = add("ico_sphere", radius=0.2, location=(3, 0, 0))
+    ball.modifiers.new("Fur", "PARTICLE_SYSTEM")
+    fur = ball.particle_systems[0].settings
+    fur.type, fur.count, fur.hair_length = "HAIR", 200, 2
+    distances = np.linalg.norm(positions(plan()["train"]) - (3, 0, 0), axis=1)
+    assert np.allclose(distances * np.sin(NERF_SYNTHETIC_ANGLE / 2), 2.3, atol=0.2)
+
+
+@pytest.mark.parametrize("rig", ["auto", "hemisphere"])
+def test_only_the_automatic_rig_frames_a_figure_in_a_meadow(scene, rig):
+    add("cube", location=(0, 0, 1))
+    add("plane", size=100)
+    for x, y in np.random.default_rng(0).uniform(-50, 50, (30, 2)):
+        add("cone", "Grass", radius1=0.1, depth=0.3, location=(x, y, 0.15))
+    add_camera()
+    cameras = plan(rig=rig, views=30)["train"]
+    assert positions(cameras)[:, 2].min() > 0
+    if rig == "auto":
+        assert_framed(cameras, (-1, -1, 0), (1, 1, 2))
+    else:
+        assert np.linalg.norm(positions(cameras), axis=1).min() > 100
 
 
 def test_text_is_geometry(scene):

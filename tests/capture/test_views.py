@@ -7,10 +7,12 @@ import sys
 import bpy
 import numpy as np
 import pytest
-from capture_scenes import add, add_camera, aim, contents, frames_of, pixels, run_capture, save
+from capture_scenes import TINY, add, add_camera, aim, contents, frames_of, pixels, run_capture, save, write_picture
 
 from viewsmith.exchange.ply import read_vertices
 from viewsmith.exchange.transforms import read_transforms
+from viewsmith_addon.scene.blend_files import missing_files
+from viewsmith_addon.scene.capture import capture
 from viewsmith_addon.scene.marking import mark
 from viewsmith_addon.scene.versions import set_file_format
 
@@ -206,3 +208,23 @@ def test_the_layout_is_what_nerf_synthetic_loaders_read(scene, tmp_path):
             image = tmp_path / "data" / f"{frame['file_path']}.png"
             assert pixels(image)[12, 12].tolist() == [255, 0, 0, 255]
             assert b"private name" not in image.read_bytes()
+
+
+def test_a_tiny_subject_in_a_large_scene_is_not_clipped_away(scene, tmp_path):
+    add("ico_sphere", "Bead", radius=0.01)
+    add("cube", "Shed", (0, 0, 1), location=(40, 0, 0))
+    run_capture(save(tmp_path / "scene.blend"), tmp_path / "data", subject=("Bead",))
+    for frame in frames_of(tmp_path / "data"):
+        assert pixels(tmp_path / "data" / frame.image)[12, 12].tolist() == [255, 0, 0, 255]
+        assert 0.02 < np.load(tmp_path / "data" / frame.depth)[12, 12] < 0.025
+
+
+def test_a_missing_texture_is_named(scene, tmp_path):
+    texture = write_picture(tmp_path / "wood.png", np.full((4, 4, 4), 255))
+    nodes = add("cube").data.materials[0].node_tree.nodes
+    nodes.new("ShaderNodeTexImage").image = bpy.data.images.load(str(texture))
+    assert missing_files() == []
+    texture.unlink()
+    events = []
+    capture(scene, TINY, tmp_path / "data", report=events.append)
+    assert any(str(texture) in getattr(event, "text", "") for event in events)

@@ -22,6 +22,7 @@ WORLDS = {
 MAX_VIEWS = 20_000
 MAX_SIDE_PX = 16_384
 MIN_SIDE_PX = 4  # Blender's own lower limit.
+_MAX_FRAME = 1_048_574  # Blender would clamp any other.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class CaptureSettings:
             all(MIN_SIDE_PX <= side <= MAX_SIDE_PX for side in self.size),
             f"Cannot render at {self.size[0]}x{self.size[1]}.",
             f"Keep both sides between {MIN_SIDE_PX} and {MAX_SIDE_PX:,} pixels.",
+        )
+        _require(
+            abs(self.frame or 0) <= _MAX_FRAME,
+            f"Blender has no frame {self.frame}.",
+            f"Choose one within ±{_MAX_FRAME:,}.",
         )
         _require(self.samples >= 1, f"Cannot render with {self.samples} samples.", "Ask for at least one.")
         _require(
