@@ -1,7 +1,6 @@
 """`scene.viewsmith`: everything that the artist sets."""
 
 import zlib
-from dataclasses import dataclass
 from typing import Any
 
 import bpy
@@ -10,55 +9,16 @@ from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, Po
 from viewsmith.exchange.capture import MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, RIGS, WORLDS, CaptureSettings
 from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
 
-from ..scene.projects import is_retargeting
-from ..scene.results import follow_frame, show_result
+from . import callbacks
 
 _QUICK = CaptureSettings()
 PATH_OPTIONS: Any = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 
 
-@dataclass(frozen=True)
-class Quality:
-    views: int
-    size: int
-    samples: int
-    seconds: float
-
-
-QUALITIES = {
-    "draft": Quality(_QUICK.views, _QUICK.size[0], _QUICK.samples, DEFAULT_SECONDS),
-    "good": Quality(100, 800, 32, 300),
-    "final": Quality(200, 1280, 128, 1200),
-}
 _QUALITY_ITEMS = [
     (name, name.title(), f"{each.views} views of {each.size} pixels, and {each.seconds / 60:g} min of training")
-    for name, each in QUALITIES.items()
+    for name, each in callbacks.QUALITIES.items()
 ] + [("custom", "Custom", "The numbers under Advanced match no preset")]
-
-
-def _get_quality(settings: Any) -> int:
-    present = Quality(settings.views, settings.size, settings.samples, 0 if settings.steps else settings.seconds)
-    return [*QUALITIES.values(), present].index(present)
-
-
-def _set_quality(settings: Any, index: int) -> None:
-    if index < len(QUALITIES):
-        settings.steps = 0
-        for name, value in vars(list(QUALITIES.values())[index]).items():
-            setattr(settings, name, value)
-
-
-def _show_result(settings: Any, context: bpy.types.Context) -> None:
-    if not is_retargeting():
-        show_result(settings.id_data)
-
-
-def _follow_frame(settings: Any, context: bpy.types.Context) -> None:
-    follow_frame(settings.id_data)
-
-
-def _is_mesh(settings: Any, obj: bpy.types.Object) -> bool:
-    return obj.type == "MESH"
 
 
 def _item(name: str, title: str, description: str) -> tuple[str, str, str, int]:
@@ -82,7 +42,7 @@ class Settings(bpy.types.PropertyGroup):
         "The folder for views, trained fields and sequences. If empty, one is made beside the .blend file",
         subtype="DIR_PATH",
         options=PATH_OPTIONS,
-        update=_show_result,
+        update=callbacks.show_result,
     )
     source: _setting(
         EnumProperty,
@@ -94,7 +54,12 @@ class Settings(bpy.types.PropertyGroup):
         StringProperty, "Dataset", "A dataset's folder or file", subtype="FILE_PATH", options=PATH_OPTIONS
     )
     quality: _setting(
-        EnumProperty, "Quality", "How much time to spend", items=_QUALITY_ITEMS, get=_get_quality, set=_set_quality
+        EnumProperty,
+        "Quality",
+        "How much time to spend",
+        items=_QUALITY_ITEMS,
+        get=callbacks.get_quality,
+        set=callbacks.set_quality,
     )
 
     method: _setting(
@@ -119,7 +84,11 @@ class Settings(bpy.types.PropertyGroup):
 
     rig: _setting(EnumProperty, "Rig", "Where the views stand", items=_items(RIGS), default=_QUICK.rig)
     rig_object: _setting(
-        PointerProperty, "Faces Of", "The mesh whose faces the views stand on", type=bpy.types.Object, poll=_is_mesh
+        PointerProperty,
+        "Faces Of",
+        "The mesh whose faces the views stand on",
+        type=bpy.types.Object,
+        poll=callbacks.is_mesh,
     )
     photographs: _setting(BoolProperty, "Photographs", "Use the cameras' background images in place of renders")
     selected_only: _setting(BoolProperty, "Frame Selection", "Fit the views to the selected objects")
@@ -147,7 +116,7 @@ class Settings(bpy.types.PropertyGroup):
     normals: _setting(BoolProperty, "Normals", "Write world-space normals, for other tools")
     masks: _setting(BoolProperty, "Masks", "Write masks of where there is geometry, for other tools")
 
-    run: _setting(StringProperty, "Run", "The trained field to use; if empty, the newest", update=_show_result)
+    run: _setting(StringProperty, "Run", "The trained field to use; if empty, the newest", update=callbacks.show_result)
     box: _setting(
         PointerProperty, "Only Inside", "Render only what lies in this box, such as a cube empty", type=bpy.types.Object
     )
@@ -165,10 +134,17 @@ class Settings(bpy.types.PropertyGroup):
             }
         ),
         default="field",
-        update=_show_result,
+        update=callbacks.show_result,
     )
     wipe: _setting(
-        FloatProperty, "Wipe", "Where truth ends", default=0.5, min=0, max=1, subtype="FACTOR", update=_follow_frame
+        FloatProperty,
+        "Wipe",
+        "Where truth ends",
+        default=0.5,
+        min=0,
+        max=1,
+        subtype="FACTOR",
+        update=callbacks.follow_frame,
     )
     metric: _setting(
         EnumProperty,

@@ -134,3 +134,17 @@ def test_the_rig_preview_is_one_object_that_comes_and_goes(scene):
     assert len(scene.objects) == before + 1
     bpy.ops.viewsmith.preview_rig()
     assert len(scene.objects) == before
+
+
+def test_a_preset_sets_the_numbers_and_a_changed_number_makes_it_custom(scene):
+    settings = scene.viewsmith
+    settings.quality = "good"
+    assert (settings.quality, settings.views, settings.size, settings.seconds, settings.steps) == (
+        "good",
+        100,
+        800,
+        300,
+        0,
+    )
+    settings.views = 7
+    assert settings.quality == "custom"
