@@ -1,16 +1,13 @@
 """Memory needed to train on 1,400 images of 1600×1300. Needs Linux, and 12 GB in the temporary folder.
 
-    python benchmarks/large_dataset.py [--method splats ngp] [--views 1400]
-
-The figure is the peak of the process's own memory. It leaves out cached pages of the mapped image file, which the
-system drops whenever it needs the room.
+python benchmarks/large_dataset.py [--method splats ngp] [--views 1400]
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -37,14 +34,11 @@ def write_dataset(folder: Path, views: int) -> None:
 
 
 def peak_gigabytes(*arguments: object) -> float:
-    job, peak = subprocess.Popen([sys.executable, "-m", "viewsmith", *map(str, arguments)]), 0
-    while job.poll() is None:
-        status = dict(line.split(":", 1) for line in Path(f"/proc/{job.pid}/status").read_text().splitlines())
-        peak = max(peak, int(status.get("RssAnon", "0").split()[0]))
-        time.sleep(0.05)
-    if job.returncode:
-        sys.exit(job.returncode)
-    return peak * 1024 / 1e9
+    job = subprocess.Popen([sys.executable, "-m", "viewsmith", *map(str, arguments)])
+    _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        sys.exit(os.waitstatus_to_exitcode(status))
+    return usage.ru_maxrss * 1024 / 1e9
 
 
 def main() -> None:
@@ -55,7 +49,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_dataset(Path(scratch), options.views)
         for method in options.method:
-            peak = peak_gigabytes("train", scratch, "--out", Path(scratch, method), "--method", method, "--steps", 200)
+            peak = peak_gigabytes("train", scratch, "--out", Path(scratch, method), "--method", method, "--steps", 100)
             print(f"{method}: {peak:.1f} GB", flush=True)
 
 

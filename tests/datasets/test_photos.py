@@ -1,3 +1,5 @@
+import mmap
+
 import numpy as np
 import OpenEXR
 import pycolmap
@@ -190,7 +192,7 @@ def test_photos_too_large_for_memory_come_back_the_same_from_disk(tmp_path, monk
     events = []
     photos = load_photos(views, 1, events.append, tmp_path)
     for view, photo in zip(views, photos, strict=True):
-        assert isinstance(photo.rgba.base, np.memmap)
+        assert isinstance(photo.rgba.base, mmap.mmap)
         np.testing.assert_array_equal(photo.rgba, load_photo(view).rgba)
         np.testing.assert_array_equal(photo.valid, load_photo(view).valid)
     assert sum(photo.rgba.nbytes + photo.valid.nbytes for photo in photos) == images.photo_bytes(views)

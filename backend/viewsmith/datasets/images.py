@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from viewsmith.datasets.checks import check_shape
 from viewsmith.datasets.decoding import read_picture, read_plane
 from viewsmith.datasets.lenses import Undistortion, undistortion
 from viewsmith.datasets.model import Photo, View
+from viewsmith.datasets.spilling import spill
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report, ignore, progress_of
 
@@ -68,7 +69,7 @@ def load_photos(
             "Use a larger --downscale, or free some disk space.",
         )
     report(Note(f"The images need {needed / 1e9:.1f} GB and are kept on disk. A larger --downscale trains faster."))
-    return _spill(photos, folder)
+    return spill(photos, folder)
 
 
 def photo_bytes(views: Sequence[View], downscale: float = 1) -> int:
@@ -101,25 +102,6 @@ def for_each_view(
             yield outcome
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _spill(photos: Iterator[Photo], folder: Path) -> list[Photo]:
-    with tempfile.TemporaryFile(dir=folder) as file:
-        places = []
-        for photo in photos:
-            place = {}
-            for name in ("rgba", "valid", "depth"):
-                if (array := getattr(photo, name)) is not None:
-                    place[name] = (array.shape, array.dtype, file.tell())
-                    file.write(array.tobytes() + bytes(-array.nbytes % 64))
-            places.append((photo.camera, place))
-        file.flush()
-        stored = np.memmap(file, np.uint8, "r+")
-
-    def mapped(shape: tuple[int, ...], dtype: np.dtype[Any], offset: int) -> Any:
-        return np.ndarray(shape, dtype, stored, offset)
-
-    return [Photo(camera, **{name: mapped(*where) for name, where in place.items()}) for camera, place in places]
 
 
 def _read_view(view: View) -> Image.Image:

@@ -4,6 +4,7 @@ import torch
 
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import PIXEL_COLUMNS, Marching, Shaping
+from viewsmith.methods.checking import compare_with_cpu
 from viewsmith.methods.contract import Tensors
 from viewsmith.methods.ngp.field import level_table, new_network, pack_rays, placed
 from viewsmith.methods.ngp.occupancy import clearance_of
@@ -14,11 +15,7 @@ _TOLERANCE = 0.05  # Tensor cores keep ten bits, which flips a few ReLUs. A brok
 
 
 def check_kernels(device: torch.device) -> None:
-    expected = small_step(torch.device("cpu"))
-    for name, found in (expected if device.type == "cpu" else small_step(device)).items():
-        error = float(torch.linalg.vector_norm(found.cpu() - expected[name]) / expected[name].norm())
-        if not error <= _TOLERANCE:
-            raise ArithmeticError(f"the {name} differ from the CPU's by {error:.0%}")
+    compare_with_cpu(small_step, device, _TOLERANCE)
 
 
 def small_step(device: torch.device) -> Tensors:

@@ -17,6 +17,7 @@ _CELLS_PER_REFRESH = 1 << 18
 _DECAY = 0.75
 _VIEWS_TO_PLACE = 4
 _BACKDROP_OUTNESS = 10
+_MAX_VIEW_TESTS = 150_000_000  # Of a cell against a view. Beyond it, cells are tested in larger blocks.
 
 
 @dataclass(eq=False)
@@ -59,14 +60,18 @@ def possible_cells(data: TrainingSet) -> Tensor:
         cells = Silhouettes(data.photos).hull_cells(SIDE)
         return torch.from_numpy(np.sort(np.ravel_multi_index(tuple(cells.T), (SIDE,) * 3)))
     silhouettes = Silhouettes(data.photos, [clear_depth(photo, data.points) for photo in data.photos])
-    contracted = (np.indices((SIDE,) * 3, np.float32).reshape(3, -1) + 0.5) * (4 / SIDE) - 2
-    norms, half = np.abs(contracted).max(axis=0).clip(min=1), 2 / SIDE
+    side = SIDE
+    while side**3 * len(data.photos) > _MAX_VIEW_TESTS:
+        side //= 2
+    contracted = (np.indices((side,) * 3, np.float32).reshape(3, -1) + 0.5) * (4 / side) - 2
+    norms, half = np.abs(contracted).max(axis=0).clip(min=1), 2 / side
     outness, furthest = 1 / (2 - norms), 1 / (2 - norms - half).clip(min=1e-3)
     halves = np.where(norms > 1, furthest - outness + half * furthest, half)
     views = silhouettes.count_views((contracted * (outness / norms)).T, halves)
     # Without depth, what only a few views see cannot be placed. It is left to the backdrop, where it hides nothing.
     needed = 1 if data.photos[0].depth is not None else min(_VIEWS_TO_PLACE, 1 + len(data.photos) // 6)
-    return torch.from_numpy(np.flatnonzero(views >= np.where(outness > _BACKDROP_OUTNESS, 1, needed)))
+    possible = (views >= np.where(outness > _BACKDROP_OUTNESS, 1, needed)).reshape((side,) * 3)
+    return torch.from_numpy(np.flatnonzero(np.kron(possible, np.ones((SIDE // side,) * 3, bool))))
 
 
 def clear_depth(photo: Photo, points: Points | None) -> float:
