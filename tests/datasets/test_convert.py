@@ -143,10 +143,11 @@ def test_a_second_export_inherits_nothing_from_the_first(tmp_path, to):
     assert ([view.masks for view in result.views], result.points) == ([()] * 3, None)
 
 
-def test_an_export_that_fails_halfway_is_no_dataset(tmp_path):
+@pytest.mark.parametrize("kept_bytes", [0, 500])
+def test_an_export_that_fails_halfway_is_no_dataset(tmp_path, kept_bytes):
     source = load_dataset(transforms_dataset(tmp_path / "source"))
     export_dataset(source, "nerfstudio", tmp_path / "out")
-    source.views[2].image.write_bytes(b"")
+    source.views[2].image.write_bytes(source.views[2].image.read_bytes()[:kept_bytes])
     with pytest.raises(ViewsmithError, match=r"2\.png"):
         export_dataset(source, "nerfstudio", tmp_path / "out")
     assert "no cameras" in refusal(tmp_path / "out")

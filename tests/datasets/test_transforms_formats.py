@@ -130,6 +130,19 @@ def test_a_missing_image_is_listed_and_never_replaced_by_a_namesake(tmp_path):
     assert "train/r_1" in dataset.warnings[0]
 
 
+def test_another_cameras_folder_never_stands_in_for_a_missing_one(tmp_path):
+    transforms_dataset(tmp_path, frame={"file_path": "right/images/0.png"})
+    (tmp_path / "right").mkdir()
+    assert load_dataset(tmp_path).views[0].image is None
+
+
+@pytest.mark.parametrize("key", ["mask_path", "depth_file_path"])
+def test_an_image_never_stands_in_for_its_missing_mask_or_depth(tmp_path, key):
+    dataset = load_dataset(transforms_dataset(tmp_path, frame={key: "extra/images/0.png"}))
+    assert (dataset.views[0].masks, dataset.views[0].depth) == ((), None)
+    assert "extra/images/0.png" in dataset.warnings[0]
+
+
 def test_every_eighth_present_view_by_name_is_held_out(tmp_path):
     names = [f"{index:02}.png" for index in reversed(range(19))]
     for name in set(names) - {"03.png"}:

@@ -113,15 +113,15 @@ class _ViewWriter:
         written = View(name, view.split, view.camera, None, lens)
         if view.image is None:
             return written
-        photo = load_photo(replace(source, depth=None)) if view.masks or not copied else None
+        photo = load_photo(replace(source, depth=None))  # Also one that is only copied, which may be damaged.
         image = self._place(name)
-        if photo and not copied:
+        if not copied:
             keep_alpha = self.to == "nerf" or photo.rgba[..., 3].min() < 255
             _save_png(image, photo.rgba if keep_alpha else photo.rgba[..., :3])
         else:
             with replacing(image) as partial:
                 shutil.copyfile(view.image, partial)
-        masks = self._write_mask(view, image, photo.valid if photo else None)
+        masks = self._write_mask(view, image, photo.valid)
         return replace(written, image=image, masks=masks, depth=self._write_depth(source, stem))
 
     def _can_copy(self, view: View, image: Path) -> bool:

@@ -84,7 +84,10 @@ class Finder:
         """A path from another machine or working directory is tried without its leading folders."""
         if (root, name) not in self._folders:
             parts = [part for part in name.split("/") if part]
-            tails = (self._descend(root, parts[start:]) for start in range(max(0, len(parts) - 16), len(parts)))
+            # One that starts in a folder of this dataset is from here, and its tail would be another camera's.
+            is_local = parts and not name.startswith("/") and self.beside(root, parts[0])
+            starts = [0] if is_local else range(max(0, len(parts) - 16), len(parts))
+            tails = (self._descend(root, parts[start:]) for start in starts)
             # A network path is never opened, since that alone would send the user's credentials to its host.
             exact = not name.startswith("//") and os.path.isdir(root / name)  # noqa: PTH112 (Path raises on odd names)
             self._folders[root, name] = root / name if exact else next(filter(None, tails), None)

@@ -120,9 +120,11 @@ class _Reader:
         if misspelt := sorted(frame.values.keys() & {"f1_x", "f1_y", "c1_x", "c1_y", "fx", "fy"}):
             self.warnings.append(f"{path.name} has keys that no format defines, which are ignored: {listed(misspelt)}.")
 
-    def _named_file(self, root: Path, frame: FrameKeys, key: str) -> Path | None:
+    def _named_file(self, root: Path, frame: FrameKeys, key: str, image: Path | None = None) -> Path | None:
         name = frame.text(key)
         path = self._finder.file(root, name) if name else None
+        if path == image:  # As for "masks/images/a.png" without a folder of masks.
+            path = None
         if name and not path:
             self._missing.append(name)
         return path
@@ -136,18 +138,18 @@ class _Reader:
                 f"{frame.where} has a file of rays, rays_{image.stem}.dat, which is not supported.",
                 'Set "enable_ray_loading" to false to use the frame\'s camera.',
             )
-        masks = [Mask(path)] if (path := self._named_file(root, frame, "mask_path")) else []
+        masks = [Mask(path)] if (path := self._named_file(root, frame, "mask_path", image)) else []
         masks += [Mask(path, inverted=True)] if (path := sidecar(f"dynamic_mask_{image.stem}.png")) else []
         greys = {"black_transparent": 0, "white_transparent": 255}
         return replace(
             view,
             masks=tuple(masks),
-            depth=self._depth(root, frame),
+            depth=self._depth(root, frame, image),
             alpha=sidecar(f"{image.name}.alpha{image.suffix}", f"{image.stem}.alpha{image.suffix}"),
             transparent_greys=tuple(level for key, level in greys.items() if frame.flag(key)),
         )
 
-    def _depth(self, root: Path, frame: FrameKeys) -> DepthMap | None:
+    def _depth(self, root: Path, frame: FrameKeys, image: Path) -> DepthMap | None:
         scales = {
             PASS_KEYS["depth"]: 1.0,
             "depth_file_path": _METRES_PER_MILLIMETRE * frame.number("applied_scale", 1),
@@ -156,7 +158,7 @@ class _Reader:
         if "depth_path" in frame.values and "integer_depth_scale" not in frame.values:
             self.warnings.append('The depth maps are not used, because no "integer_depth_scale" gives their unit.')
         for key, scale in scales.items():
-            if scale > 0 and (path := self._named_file(root, frame, key)):
+            if scale > 0 and (path := self._named_file(root, frame, key, image)):
                 return DepthMap(path, scale)
         return None
 
