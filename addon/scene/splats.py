@@ -9,7 +9,7 @@ import numpy as np
 from mathutils import Matrix
 from numpy.typing import NDArray
 
-from viewsmith.exchange.splat_ply import BASE_FUNCTION, BLUR, Splats, read_splats
+from viewsmith.exchange.splat_ply import BASE_FUNCTION, Splats, read_splats
 from viewsmith.exchange.view_table import Colours
 
 from .marking import mark
@@ -42,7 +42,7 @@ def import_splats(
 
     Splats hold display colours, and `linear_from_display` undoes the view transform that Blender will apply to them.
     """
-    splats = read_splats(path)
+    splats = read_splats(path).widened()
     placement = np.eye(4) if world_from_file is None else np.array(world_from_file, np.float64)
     # Blender keeps single precision, so the object's origin takes any large offset.
     middle = np.median(splats.positions, axis=0) if len(splats) else np.zeros(3)
@@ -61,19 +61,13 @@ def _set_attribute(data: Any, name: str, kind: str, member: str, values: NDArray
     attribute.data.foreach_set(member, np.ascontiguousarray(values, np.float32).ravel())
 
 
-def _scales(splats: Splats) -> NDArray[np.float32]:
-    """With the blur that they were trained under, which Blender does not add."""
-    pixel = 0.0 if splats.focus is None else splats.focus.radius / splats.focus.most_detail
-    return np.hypot(np.exp(splats.log_scales), np.float32(BLUR**0.5 * pixel))
-
-
 def _native_object(name: str, splats: Splats, origin: NDArray[np.float64], undo_view: ColourMap) -> bpy.types.Object:
     cloud: Any = bpy.data.pointclouds.new(name)
     cloud.resize(len(splats))
     cloud.type = "GAUSSIAN_SPLAT"
     harmonics = _harmonics_for_view(splats, undo_view)
     _set_attribute(cloud, "position", "FLOAT_VECTOR", "vector", splats.positions - origin)
-    _set_attribute(cloud, "scale", "FLOAT_VECTOR", "vector", _scales(splats))
+    _set_attribute(cloud, "scale", "FLOAT_VECTOR", "vector", np.exp(splats.log_scales))
     _set_attribute(cloud, "rotation", "QUATERNION", "value", splats.unit_quaternions)
     _set_attribute(cloud, "radiance:base", "FLOAT4", "vector", np.column_stack([harmonics[:, 0], splats.opacities]))
     for function in range(1, harmonics.shape[1]):
@@ -99,7 +93,7 @@ def _points_object(name: str, splats: Splats, origin: NDArray[np.float64], undo_
     mesh: Any = bpy.data.meshes.new(name)
     mesh.vertices.add(len(splats))
     _set_attribute(mesh, "position", "FLOAT_VECTOR", "vector", splats.positions - origin)
-    _set_attribute(mesh, "radius", "FLOAT", "value", np.median(_scales(splats), axis=1))
+    _set_attribute(mesh, "radius", "FLOAT", "value", np.exp(np.median(splats.log_scales, axis=1)))
     colours = np.insert(undo_view(splats.base_colours.clip(0, 1)), 3, 1, axis=1)
     _set_attribute(mesh, "colour", "FLOAT_COLOR", "color", colours)
     mesh.update()

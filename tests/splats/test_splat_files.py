@@ -15,7 +15,7 @@ from viewsmith.exchange.box import Box, write_box
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.ply import read_vertices, write_points, write_vertices
-from viewsmith.exchange.splat_ply import Splats, read_splats, write_splats
+from viewsmith.exchange.splat_ply import Focus, Splats, read_splats, write_splats
 from viewsmith.exchange.transforms import Frame, Transforms, write_transforms
 from viewsmith.methods.splats.files import load_splat_file
 from viewsmith.methods.splats.spz import write_spz
@@ -85,6 +85,12 @@ def test_files_with_fewer_harmonics_no_normals_and_flat_splats_load(tmp_path, fu
     read = read_splats(tmp_path / "a.ply")
     assert (read.harmonics == splats.harmonics).all()
     assert (read.log_scales[:, 2] < -10).all()
+
+
+def test_widening_adds_the_blur_of_the_sharpest_training_view_once(tmp_path):
+    write_splats(tmp_path / "a.ply", replace(scattered_splats(), focus=Focus(0, 0, 0, 2, 10, 20)))
+    variances = np.exp(2 * read_splats(tmp_path / "a.ply").widened().widened().log_scales)
+    assert variances == pytest.approx(np.exp(2 * scattered_splats().log_scales) + 0.3 * 0.1**2, rel=1e-5)
 
 
 def test_plain_colours_stand_in_for_harmonics(tmp_path):

@@ -17,6 +17,9 @@ def export(
     run: Annotated[Path, typer.Argument(help="A folder that `train --method splats` wrote.")],
     out: Annotated[Path, typer.Option(help="A .ply or .spz file.")],
     box: Annotated[Path | None, typer.Option(help="A JSON file with a box, outside which splats are left out.")] = None,
+    widen: Annotated[
+        bool, typer.Option("--widen", help="For ray tracers, and for viewing much larger than the training images.")
+    ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a file that Viewsmith did not write.")
     ] = False,
@@ -43,6 +46,6 @@ def export(
     if not len(splats):
         raise ViewsmithError("There are no splats to export.", "Move the box." if box else "Train for longer.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    file_format.write(out, splats)
+    file_format.write(out, splats.widened() if widen else splats)
     reporter(Result({"file": str(out), "splats": len(splats)}))
     print(f"Exported {len(splats):,} splats: {out}")

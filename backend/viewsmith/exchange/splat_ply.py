@@ -51,6 +51,13 @@ class Splats:
     def __getitem__(self, chosen: NDArray[np.bool_]) -> "Splats":
         return replace(self, **{name: array[chosen] for name, array in self.arrays.items()})
 
+    def widened(self) -> "Splats":
+        """With the blur that they were trained under built in, for renderers that add none or draw them much larger."""
+        if self.focus is None:
+            return self
+        log_variance = np.float32(np.log(BLUR * (self.focus.radius / self.focus.most_detail) ** 2))
+        return replace(self, log_scales=np.logaddexp(2 * self.log_scales, log_variance) / 2, focus=None)
+
     @property
     def arrays(self) -> dict[str, Any]:
         return {name: array for name, array in vars(self).items() if name != "focus"}

@@ -93,7 +93,7 @@ def recipe_for(data: TrainingSet, steps: float, memory_share: float) -> Recipe:
     return Recipe(
         splats=max(FEWEST_SPLATS, int((_asked_splats(data) or suitable) * memory_share)),
         pace=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
-        shrinking=1.0 if is_anchored else 0.3,
+        shrinking=min(1.0 if is_anchored else 0.3, _USUAL_STEPS / steps),
         dropped=min(max(0.0, temptation / 3 - 0.1), 0.2) if is_anchored else min(temptation, 0.7),
     )
 
