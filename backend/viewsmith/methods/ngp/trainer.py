@@ -30,7 +30,7 @@ _CUTOFF = 0.003
 _EMPTY_THICKNESS = 0.01
 _ROULETTE = 0.05
 _DEPTH_WEIGHT = 0.3
-_BOUNDED_DISTORTION, _UNBOUNDED_DISTORTION = 0.005, 0.03
+_BOUNDED_DISTORTION, _UNBOUNDED_DISTORTION = 0.005, 0.2
 _REFRESH_STEPS = 16
 _RESIZE_STEPS = 4  # Resizing the batch waits for the device.
 
@@ -130,7 +130,10 @@ class HashTrainer:
         # Undoing only half of the sampling's bias learns fastest.
         weights = rarity.sqrt()
         d_pixels *= (weights * counted / weights.mean())[:, None]
-        distortion = self._maturity * (_BOUNDED_DISTORTION if self._data.bounded else _UNBOUNDED_DISTORTION)
+        # Too early, it would harden floaters before the views have agreed on a surface.
+        distortion = self._maturity * (
+            _BOUNDED_DISTORTION if self._data.bounded else _UNBOUNDED_DISTORTION * self._maturity
+        )
         shaping = Shaping(distortion, _ROULETTE, self._fade)
         ngp.backward(self._network, grid, self._tape, traced, d_pixels, shaping, self._gradient)
 
