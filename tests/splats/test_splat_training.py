@@ -132,6 +132,13 @@ def test_a_run_resumed_with_half_the_memory_has_half_the_splats_and_recovers():
     assert score(halved.field) > 29
 
 
+@pytest.mark.parametrize(("spoilt", "is_saved"), [(1, True), (50, False)])
+def test_a_stray_nan_does_not_pass_for_a_diverged_run(finished, spoilt, is_saved):
+    field = splats.load_field(finished.field.tensors(), CPU)
+    field.parameters[:spoilt, 0, 0] = math.nan
+    assert bool(field.tensors()["splats"].isfinite().all()) == is_saved
+
+
 def test_a_picture_larger_than_the_photos_has_no_holes(finished):
     photo = ball_photo(0.4, size=192)
     opacity = finished.field.render(photo.camera).rgba[..., 3].numpy()

@@ -46,6 +46,11 @@ class SplatField:
         return SplatField(cloud.to_blocks(table[inside.to(table.device)]), self.details)
 
     def tensors(self) -> Tensors:
+        """A few splats that are not numbers, and so never drawn, are stored as absent. More mean a diverged run."""
+        blocks, lanes = (~self.parameters.sum(1).isfinite()).nonzero().unbind(1)
+        if len(blocks) <= len(self.parameters) * BLOCK // 100:
+            self.parameters[blocks, :, lanes] = 0
+            self.parameters[blocks, cloud.OPACITY_LOGIT, lanes] = cloud.ABSENT
         return {"splats": self.parameters, "details": torch.tensor(self.details, dtype=torch.float64)}
 
 
