@@ -117,10 +117,7 @@ def _write_ngp(dataset: Dataset, folder: Path) -> None:
 def _ngp_placement(dataset: Dataset) -> dict[str, Any]:
     """Puts the point that the cameras look at into the middle of the unit cube, and leaves the poses alone."""
     positions = np.array([view.camera.position for view in dataset.views])
-    across_rays = np.array([np.eye(3) - np.outer(view.camera.forward, view.camera.forward) for view in dataset.views])
-    middle = positions.mean(axis=0)
-    pull = np.einsum("nij,nj->i", across_rays, positions - middle) / len(positions)
-    focus = middle + np.linalg.solve(across_rays.mean(axis=0) + 1e-3 * np.eye(3), pull)
+    focus, _ = focus_of([view.camera for view in dataset.views])
     scale = _NGP_CAMERA_DISTANCE / (np.linalg.norm(positions - focus, axis=1).mean() or 1)
     offset = 0.5 - scale * focus
     return {"aabb_scale": _NGP_BOX_SIDE, "scale": scale, "offset": offset.tolist()}

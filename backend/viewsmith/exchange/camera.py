@@ -70,3 +70,16 @@ def look_at(
     world_from_camera = np.eye(4)
     world_from_camera[:3] = np.column_stack([right, np.cross(back, right), back, position])
     return world_from_camera
+
+
+def focus_of(cameras: list[Camera]) -> tuple[NDArray[np.float64], float]:
+    """Where the cameras' axes come closest, and how far the furthest camera stands from their middle."""
+    middle = np.mean([camera.position for camera in cameras], axis=0)
+    positions = np.array([camera.position - middle for camera in cameras])
+    forwards = np.array([camera.forward for camera in cameras])
+    spread = float(np.linalg.norm(positions, axis=1).max()) or 1.0
+    # Parallel axes never meet, so a weak pull to a point ahead settles them.
+    ahead, pull = 4 * spread * forwards.mean(axis=0), 1e-4
+    across = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
+    offsets = np.einsum("nij,nj->i", across, positions) / len(cameras)
+    return middle + np.linalg.solve(across.mean(axis=0) + pull * np.eye(3), offsets + pull * ahead), spread

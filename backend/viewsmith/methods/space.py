@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from viewsmith.datasets.model import Photo, Points
 from viewsmith.exchange.box import Box
-from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.camera import Camera, focus_of
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.methods.hull import Silhouettes
 
@@ -101,16 +101,8 @@ def _depth_probes(photos: list[Photo]) -> Array:
 def _frustum_probes(photos: list[Photo]) -> Array:
     """A guess at the surface from the cameras alone: each image, held where the optical axes come closest."""
     cameras = [photo.camera for photo in photos]
-    middle = np.mean([camera.position for camera in cameras], axis=0)
-    positions = np.array([camera.position - middle for camera in cameras])
-    forwards = np.array([camera.forward for camera in cameras])
-    spread = float(np.linalg.norm(positions, axis=1).max()) or 1.0
-    # Parallel axes never meet, so a weak pull to a point ahead settles them.
-    ahead, pull = 4 * spread * forwards.mean(axis=0), 1e-4
-    across = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
-    offsets = np.einsum("nij,nj->i", across, positions) / len(cameras)
-    focus = np.linalg.solve(across.mean(axis=0) + pull * np.eye(3), offsets + pull * ahead)
-    depths = np.einsum("ni,ni->n", focus - positions, forwards)
+    focus, spread = focus_of(cameras)
+    depths = np.array([(focus - camera.position) @ camera.forward for camera in cameras])
     depths = np.where(depths > 0.1 * spread, depths, 4 * spread)
     grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 5)] * 2), axis=-1).reshape(-1, 2)
     return np.concatenate(

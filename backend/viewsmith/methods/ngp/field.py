@@ -22,6 +22,7 @@ _MIN_STEP = 1e-4
 class HashField:
     network: Network
     grid: Marching
+    backdrop: Tensor  # [4], premultiplied: what shows in directions that no photo saw
     box: Box | None = None
 
     def render(self, camera: Camera) -> Frame:
@@ -30,14 +31,16 @@ class HashField:
         if self.box is not None:
             packed[:, 8], packed[:, 9] = span_in_box(rays, self.box)
         pixels = ngp.trace(self.network, self.grid, packed).pixels
-        return frame_of(camera, rays, pixels[:, :4], pixels[:, 4])
+        frame = frame_of(camera, rays, pixels[:, :4], pixels[:, 4])
+        return replace(frame, rgba=torch.addcmul(frame.rgba, 1 - frame.rgba[..., 3:], self.backdrop))
 
     def cropped(self, box: Box) -> "HashField":
-        return replace(self, box=box)
+        return replace(self, box=box, backdrop=torch.zeros_like(self.backdrop))
 
     def tensors(self) -> Tensors:
         clearance, *numbers = self.grid
-        return self.network._asdict() | {"clearance": clearance, "marching": torch.tensor(numbers, dtype=torch.float64)}
+        marching = torch.tensor(numbers, dtype=torch.float64)
+        return self.network._asdict() | {"clearance": clearance, "marching": marching, "backdrop": self.backdrop}
 
 
 def pack_rays(rays: Rays, randomness: Tensor) -> Tensor:
@@ -89,4 +92,7 @@ def load_field(tensors: Tensors, device: torch.device) -> HashField:
         raise ValueError("the occupancy grid has the wrong shape")
     if not (_MIN_STEP <= step <= 1 and shell in (0, 1) and 0 <= cutoff < 1):
         raise ValueError("the marching settings are out of range")
-    return HashField(placed(network, device), Marching(clearance.to(device), step, shell, cutoff))
+    if tensors["backdrop"].shape != (4,):
+        raise ValueError("the backdrop is not a colour")
+    grid = Marching(clearance.to(device), step, shell, cutoff)
+    return HashField(placed(network, device), grid, tensors["backdrop"].to(device, torch.float32))

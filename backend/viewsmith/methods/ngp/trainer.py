@@ -40,7 +40,7 @@ class HashTrainer:
         self, data: TrainingSet, budget: Budget, field: HashField, sampler: PixelSampler, state: Tensors
     ) -> None:
         self._data, self._sampler = data, sampler
-        self._network, self._grid = field.network, field.grid
+        self._network, self._grid, self._backdrop = field.network, field.grid, field.backdrop
         device = self._network.table.device
         state = {name: tensor.to(device) for name, tensor in state.items()}
         self._occupancy = Occupancy(state["cells"], state["peaks"])
@@ -70,7 +70,7 @@ class HashTrainer:
 
     @property
     def field(self) -> HashField:
-        return HashField(self._network, self._grid)
+        return HashField(self._network, self._grid, self._backdrop)
 
     def tensors(self) -> Tensors:
         counts = torch.tensor([self._seed, self._steps, self._rays])
@@ -168,6 +168,14 @@ def _camera_distance(data: TrainingSet) -> float:
     return max(0.5, float(np.median([np.linalg.norm(photo.camera.position) for photo in data.photos])))
 
 
+def _backdrop(data: TrainingSet) -> Tensor:
+    """If no photo has transparency, no render may have a hole: the colour along the photos' top edges fills it."""
+    if not all(photo.rgba[::8, ::8, 3].all() for photo in data.photos):
+        return torch.zeros(4)
+    red, green, blue, _ = np.median([photo.rgba[0].mean(axis=0) for photo in data.photos], axis=0) / 255
+    return torch.tensor([red, green, blue, 1], dtype=torch.float32)
+
+
 def _batch_samples(data: TrainingSet, budget: Budget, device: torch.device) -> int:
     """Short runs need many small steps; long ones gain from spreading Adam's pass over more samples."""
     wanted = 1 << 18 if device.type == "cuda" else min(1 << 17, 16384 * (budget.seconds or 60) ** (1 / 3))
@@ -184,11 +192,16 @@ def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) ->
     cells, sampler = possible_cells(data), PixelSampler(data.photos, device)
     occupancy = Occupancy(cells, torch.ones(len(cells)))
     step = float(np.clip(_LAST_STEP_PIXELS * pixel, 0.002, 0.03))
-    field = HashField(placed(network, device), Marching(occupancy.clearance(0).to(device), step, shell, _CUTOFF))
+    grid = Marching(occupancy.clearance(0).to(device), step, shell, _CUTOFF)
+    field = HashField(placed(network, device), grid, _backdrop(data).to(device))
     zero, log_gains, counts = torch.zeros(()), torch.zeros(len(data.photos), 3), torch.tensor([seed, 0, 128])
     state = _state(occupancy, ErrorMap.start(sampler), log_gains, (zero, zero), counts, 0.0)
     return HashTrainer(data, budget, field, sampler, state)
 
 
 def resume(data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, trainer: Tensors) -> HashTrainer:
-    return HashTrainer(data, budget, load_field(field, device), PixelSampler(data.photos, device), trainer)
+    loaded = load_field(field, device)
+    for name, part in (("table_moments", loaded.network.table), ("weight_moments", loaded.network.weights)):
+        if trainer[name].shape != (2, *part.shape):
+            raise ValueError("the optimiser's state does not fit the field")
+    return HashTrainer(data, budget, loaded, PixelSampler(data.photos, device), trainer)
