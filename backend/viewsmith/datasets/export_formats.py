@@ -13,6 +13,7 @@ from viewsmith.datasets.colmap_files import import_pycolmap, save_model
 from viewsmith.datasets.lenses import colmap_camera
 from viewsmith.datasets.model import Dataset, Lens, View
 from viewsmith.exchange.atomic import write_json
+from viewsmith.exchange.camera import focus_of
 from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, encode, split_file
 
 _NGP_CAMERA_DISTANCE = 1.3  # From the middle of Instant-NGP's unit cube, as its own COLMAP script leaves them.
