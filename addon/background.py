@@ -3,8 +3,8 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -63,8 +63,20 @@ def run_and_exit(argv: Sequence[str]) -> NoReturn:
     os._exit(code)
 
 
+@contextmanager
+def addon_registered() -> Iterator[None]:
+    """For commands that read the panel's settings. Under `blender --command` the add-on is enabled already."""
+    from . import register, unregister
+
+    with ExitStack() as stack:
+        if not hasattr(bpy.context.scene, "viewsmith"):
+            register()
+            stack.callback(unregister)
+        yield
+
+
 def _parser() -> Parser:
-    from . import capture_commands, demo_commands
+    from . import capture_commands, demo_commands, render_commands
 
     parser = Parser(prog="viewsmith")
     parser.add_argument("--events", type=Path, metavar="FILE", help="append progress to this file as JSON lines")
@@ -76,7 +88,7 @@ def _parser() -> Parser:
         command.set_defaults(run=run)
         return command
 
-    for module in (capture_commands, demo_commands):
+    for module in (capture_commands, render_commands, demo_commands):
         module.add_commands(add_command)
     return parser
 

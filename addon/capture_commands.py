@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.capture_arguments import (
     add_capture_arguments,
@@ -60,13 +61,7 @@ def _shot(arguments: argparse.Namespace, report: Report) -> None:
     root = next((obj for obj in dataset_roots(scene) if obj.name == arguments.relative_to), None)
     if arguments.relative_to and root is None:
         raise ViewsmithError(f'"{arguments.relative_to}" carries no imported dataset.', "Import the dataset again.")
-    names, cameras = [], []
-    with staging.only_cameras(scene):
-        for obj in play_shot(scene, shot_frames(scene)):
-            names.append(obj.name)
-            camera = camera_of(obj, scene)
-            cameras.append(placement_under(root).camera(camera) if root else camera)  # The root may move too.
-    refuse_blocked_drivers()
+    names, cameras = follow_shot(scene, root)
     if arguments.size:
         cameras = [with_longer_side(camera, arguments.size) for camera in cameras]
     if arguments.out.exists():
@@ -75,6 +70,18 @@ def _shot(arguments: argparse.Namespace, report: Report) -> None:
     write_transforms(arguments.out, Transforms([Frame(camera) for camera in cameras]))
     size = [cameras[0].width, cameras[0].height]
     report(Result({"frames": len(cameras), "frame_start": scene.frame_start, "cameras": names, "size": size}))
+
+
+def follow_shot(scene: Any, root: Any) -> tuple[list[str], list[Camera]]:
+    """Each frame's camera object and camera, in the frame of the dataset that `root` carries, if given."""
+    names, cameras = [], []
+    with staging.only_cameras(scene):
+        for obj in play_shot(scene, shot_frames(scene)):
+            names.append(obj.name)
+            camera = camera_of(obj, scene)
+            cameras.append(placement_under(root).camera(camera) if root else camera)  # The root may move too.
+    refuse_blocked_drivers()
+    return names, cameras
 
 
 def _truth(arguments: argparse.Namespace, report: Report) -> None:

@@ -12,7 +12,7 @@ from viewsmith.exchange.events import Report, Result
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.settings import DEFAULT_METHOD, METHODS
 
-from .background import AddCommand
+from .background import AddCommand, addon_registered
 
 
 def add_commands(add_command: AddCommand) -> None:
@@ -27,19 +27,11 @@ def add_commands(add_command: AddCommand) -> None:
 
 def demo(arguments: argparse.Namespace, report: Report) -> None:
     """Capture a built-in scene, train a field, render its shot and compare that with Blender's own render."""
-    from . import register, unregister
-
     out = arguments.out.absolute()
     claim_folder(out, "demo")
     bpy.ops.wm.read_homefile(use_factory_startup=True, use_empty=True)
-    was_registered = hasattr(bpy.context.scene, "viewsmith")
-    if not was_registered:
-        register()
-    try:
+    with addon_registered():
         _run(arguments, out, report)
-    finally:
-        if not was_registered:
-            unregister()
 
 
 def _run(arguments: argparse.Namespace, out: Path, report: Report) -> None:

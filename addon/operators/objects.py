@@ -76,9 +76,10 @@ class ImportSplats(JobAction):
             return _import_splat_file(session.scene, self.filepath)
         run = run_of(session.scene)
         backend, file = (yield from steps.ready_backend()), session.scratch / f"{run.name}.ply"
-        yield backend.command("Exporting splats", "export", run.folder, "--out", file, *steps.box_option(session, run))
+        box = steps.box_option(session.scene, run.dataset, session.scratch)
+        yield backend.command("Exporting splats", "export", run.folder, "--out", file, *box)
         scene = session.scene
-        view, placement = ViewTable.load(view_table_file(scene, run)), placement_of(scene, run)
+        view, placement = ViewTable.load(view_table_file(scene, run)), placement_of(scene, run.dataset)
         added = import_splats(scene, file, view.linear_from_display, np.array(placement.world_from_field, float))
         return f'Added "{added.name}".'
 

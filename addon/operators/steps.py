@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.box import Box, write_box
 from viewsmith.exchange.capture_arguments import arguments_for
 from viewsmith.exchange.comparison import REPORT_FILE
 from viewsmith.exchange.errors import ViewsmithError
 
+from ..scene.capture import RECORD
 from ..scene.colour import measure_view
 from ..scene.compositing import field_nodes
 from ..scene.projects import anchor_of, dataset_of, placement_of, run_of
@@ -53,10 +55,18 @@ def train(session: Session, backend: Backend) -> Steps[Run]:
     try:
         yield from _train(session, backend, run, dataset, options)
     finally:
-        # The run keeps the view transform that its pictures had, whatever is captured later.
-        if run in session.project.runs() and run.is_of_capture and (dataset / VIEW_FILE).exists():
-            shutil.copy(dataset / VIEW_FILE, run.folder)
+        if run in session.project.runs() and run.is_of_capture:
+            _remember_capture(run, dataset)
     return run
+
+
+def _remember_capture(run: Run, dataset: Path) -> None:
+    """The run keeps the view transform, scene and moment that its pictures had, whatever is captured later."""
+    for name in (VIEW_FILE, RECORD):
+        if (dataset / name).exists():
+            (run.folder / name).parent.mkdir(exist_ok=True)
+            with replacing(run.folder / name) as partial:
+                shutil.copyfile(dataset / name, partial)
 
 
 def train_further(session: Session, backend: Backend) -> Steps[Run]:
@@ -86,8 +96,8 @@ def find_shot(session: Session, dataset: Path) -> Steps[Shot]:
 
 def render(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[dict[str, Any]]:
     """Follows `find_shot`."""
-    options = ["--cameras", session.scratch / _SHOT_FILE, "--out", run.renders, "--depth", *box_option(session, run)]
-    options += ["--device", session.settings.device]
+    options = ["--cameras", session.scratch / _SHOT_FILE, "--out", run.renders, "--depth"]
+    options += ["--device", session.settings.device, *box_option(session.scene, run.dataset, session.scratch)]
     # Half of a new sequence must not pass for the old one.
     comparison = run.comparison
     run.forget_comparison()
@@ -103,16 +113,16 @@ def render(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[di
     return result
 
 
-def box_option(session: Session, run: Run) -> list[object]:
-    if not (box := field_from_box(session.scene, placement_of(session.scene, run))):
+def box_option(scene: Any, dataset: Path, scratch: Path) -> list[object]:
+    if not (box := field_from_box(scene, placement_of(scene, dataset))):
         return []
-    write_box(session.scratch / "box.json", Box(np.array(box)))
-    return ["--box", session.scratch / "box.json"]
+    write_box(scratch / "box.json", Box(np.array(box)))
+    return ["--box", scratch / "box.json"]
 
 
 def linearise(session: Session, backend: Backend, run: Run) -> Steps[None]:
     scene = session.scene
-    options = ["--view", view_table_file(scene, run), "--depth-scale", placement_of(scene, run).scale]
+    options = ["--view", view_table_file(scene, run), "--depth-scale", placement_of(scene, run.dataset).scale]
     yield backend.command(
         "Preparing for the compositor", "linearise", run.renders, "--out", run.linear_folder, *options
     )
@@ -122,7 +132,8 @@ def compare(session: Session, backend: Backend, run: Run) -> Steps[str]:
     project, settings = session.project, session.settings
     if not run.is_of_capture:
         raise ViewsmithError("Blender has no truth for an imported dataset.", "Press Score Held-Out Views.")
-    options = ["--dataset", project.dataset, "--every", settings.compare_every]
+    captured = run.folder if (run.folder / RECORD).exists() else project.dataset
+    options = ["--dataset", captured, "--every", settings.compare_every]
     options += ["--samples", settings.truth_samples] if settings.truth_samples else []
     shot = yield from find_shot(session, run.dataset)
     field = yield from render(session, backend, run, shot)

@@ -34,7 +34,7 @@ from .rigs import plan_views, read_brief
 from .seed_points import seed_points
 from .studio import Studio
 
-_RECORD = Path(receipts.FOLDER, "capture.json")
+RECORD = Path(receipts.FOLDER, "capture.json")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def capture(
         kept.discard_others(job.orders)
         if _stored_record(out).get("points") and not record["points"]:
             (out / POINTS_FILE).unlink(missing_ok=True)
-        write_json(out / _RECORD, record)
+        write_json(out / RECORD, record)
         if not split_file(out, "train").exists():
             _publish(job, out, record["points"])
     return {
@@ -147,7 +147,7 @@ def _record(job: _Job, settings: CaptureSettings) -> dict[str, Any]:
 
 def _stored_record(dataset: Path) -> dict[str, Any]:
     try:
-        record = json.loads((dataset / _RECORD).read_bytes())
+        record = json.loads((dataset / RECORD).read_bytes())
         return dict(record) if record["version"] == receipts.VERSION else {}
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return {}

@@ -100,8 +100,8 @@ def anchor_of(scene: Any, dataset: Path) -> Any:
     return next((obj for obj in anchors if absolute(obj[ANCHOR_KEY]).resolve() == dataset.resolve()), None)
 
 
-def placement_of(scene: Any, run: Run) -> Placement:
-    anchor = anchor_of(scene, run.dataset)
+def placement_of(scene: Any, dataset: Path) -> Placement:
+    anchor = anchor_of(scene, dataset)
     return Placement() if anchor is None else placement_under(anchor)
 
 

@@ -69,7 +69,7 @@ def view_table_file(scene: Any, run: Run, *, may_measure: bool = True) -> Path:
 
 def subject_of(scene: Any, *, may_measure: bool = True) -> Subject:
     run = run_of(scene)
-    placement, view = placement_of(scene, run), view_table_file(scene, run, may_measure=may_measure)
+    placement, view = placement_of(scene, run.dataset), view_table_file(scene, run, may_measure=may_measure)
     source = Source(str(run.folder), str(view), scene.viewsmith.device, run.revision, field_from_box(scene, placement))
     return Subject(source, placement)
 

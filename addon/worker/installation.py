@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -34,7 +35,10 @@ class Installation:
     def state(self) -> Literal["missing", "outdated", "ready"]:
         if self.wheel is None or not (self._stamp.exists() and self.python.exists()):
             return "missing"
-        return "ready" if json.loads(self._stamp.read_bytes()) == self._expected_stamp() else "outdated"
+        with suppress(ValueError):  # A power cut may leave it empty.
+            if json.loads(self._stamp.read_bytes()) == self._expected_stamp():
+                return "ready"
+        return "outdated"
 
     def mark_ready(self) -> None:
         write_json(self._stamp, self._expected_stamp())

@@ -105,3 +105,11 @@ def test_an_installation_is_ready_only_once_marked_and_outdated_by_another_wheel
     old.mark_ready()
     assert (old.state, new.state) == ("ready", "outdated")
     assert find_backend("", old, may_be_ours=False).python == old.python
+    (tmp_path / "ready.json").write_bytes(b"")
+    assert old.state == "outdated"
+
+
+def test_half_a_line_from_a_full_disk_does_not_stall_the_job():
+    code = "open(sys.argv[2], 'a').write('{\"kind'); say('note', text='Lost'); say('note', text='CPU', topic='device')"
+    status = finish(job_of(worker(code)))
+    assert (status.outcome, status.device) == ("Done.", "CPU")

@@ -148,3 +148,11 @@ def test_a_preset_sets_the_numbers_and_a_changed_number_makes_it_custom(scene):
     )
     settings.views = 7
     assert settings.quality == "custom"
+
+
+def test_a_run_is_not_compared_with_a_scene_that_was_changed_and_captured_again(finished):
+    finished.objects["Cube"].location.z += 1
+    finished.viewsmith.views = 2
+    bpy.ops.viewsmith.capture()
+    with pytest.raises(RuntimeError, match="Capture and train again"):
+        bpy.ops.viewsmith.compare()
