@@ -24,6 +24,10 @@ def choose_device(name: str, method: str, report: Report) -> torch.device:
     if device != CPU and (fault := kernel_fault(method, device)):
         report(Note(f"{describe(device)} cannot be used, so the CPU will be. {fault}", "warning"))
         device = CPU
+    if all(replicas.largest(device == CPU, device != CPU)):  # Each kind would wait for the other for ever.
+        raise ViewsmithError(
+            "Some of the processes can use their GPU and others cannot.", "Run `viewsmith doctor` on each machine."
+        )
     if replicas.count() > 1:
         numba.set_num_threads(min(numba.get_num_threads(), torch.get_num_threads()))  # torchrun shares out the cores.
     others = f", in each of {replicas.count()} processes" if replicas.count() > 1 else ""
@@ -35,11 +39,6 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"CPU, {torch.get_num_threads()} threads" if device == CPU else "Apple GPU"
-
-
-def ran_out_of_memory(error: Exception) -> bool:
-    """On the CPU, torch has only the words of a RuntimeError to say so."""
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)
 
 
 def kernel_fault(method: str, device: torch.device) -> ViewsmithError | None:
@@ -68,13 +67,18 @@ def _remedy(device: torch.device) -> str:
 
 def _best_device(method: str) -> torch.device:
     if torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ["LOCAL_RANK"]) if replicas.count() > 1 else 0)
+        index = int(os.environ["LOCAL_RANK"]) if replicas.count() > 1 else 0
+        if index >= (gpus := torch.cuda.device_count()):
+            raise ViewsmithError(
+                "torchrun started more processes than there are GPUs.", f"Use --nproc-per-node {gpus}."
+            )
+        return torch.device("cuda", index)
     return torch.device("mps") if method in _PLAIN_TORCH_METHODS and torch.backends.mps.is_available() else CPU
 
 
 def _named_device(name: str, method: str) -> torch.device:
     names = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if (best := _best_device(method).type) != "cpu":
+    if name != "cpu" and (best := _best_device(method).type) != "cpu":
         names.append(best)
     if name not in names:
         raise ViewsmithError(

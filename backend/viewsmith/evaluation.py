@@ -9,14 +9,14 @@ import numpy as np
 
 from viewsmith import scores
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import load_photo
+from viewsmith.datasets.images import for_each_view, load_photo
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, progress_of
+from viewsmith.exchange.events import Report, ignore, progress_of
 from viewsmith.exchange.report import Score, write_report
 from viewsmith.exchange.run_record import read_record
 from viewsmith.pictures import over_white, straight_rgba
-from viewsmith.runs import Model
+from viewsmith.runs import Model, digest_of, other_views
 
 Metric = Callable[[scores.Picture, scores.Picture, scores.Valid], float]
 METRICS: dict[str, Metric] = {"psnr": scores.psnr, "ssim": scores.ssim}
@@ -39,7 +39,11 @@ class Examination:
         record = read_record(run)
         dataset = load_dataset(record.dataset_path(run))
         if not (views := held_out(dataset)):
-            raise ViewsmithError(f"{dataset.path} has no held-out images.", "Capture it again with test views.")
+            raise ViewsmithError(f"{dataset.path} has no held-out images.", "Give it test views, and score it again.")
+        # Otherwise these views may show another scene, or be ones that the run was trained on.
+        photos = for_each_view(lambda view: load_photo(view, record.downscale), dataset.usable("train"), "", ignore)
+        if digest_of(photos) != record.dataset_digest:
+            raise other_views(dataset.path, run)
         return cls(model, views, record.downscale)
 
     def pictures(self, index: int) -> tuple[scores.Picture, scores.Picture, scores.Valid]:

@@ -5,8 +5,10 @@ coordination, and a frame of another model or path is never kept.
 """
 
 import hashlib
+import io
 import os
 import time
+import warnings
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -23,12 +25,13 @@ from viewsmith.exchange.capture import Shard
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report, progress_of
 from viewsmith.exchange.folders import claim_folder
+from viewsmith.exchange.requests import NO_DEPTH
 from viewsmith.pictures import straight_rgba
 from viewsmith.runs import Model
 
 _STAMP = "Viewsmith"
 _SECONDS = "Viewsmith seconds"
-_EMPTY_DEPTH = 1e10  # As in Blender's own depth pass.
+_PNG_START = b"\x89PNG"
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def render_sequence(model: Model, sequence: Sequence, report: Report) -> dict[st
             frame = model.render(sequence.cameras[index])
             rgba, depth = straight_rgba(frame), None
             if sequence.with_depth:
-                depth = torch.where(frame.rgba[..., 3] > 0.5 / 255, frame.depth, _EMPTY_DEPTH).cpu().numpy()
+                depth = torch.where(frame.rgba[..., 3] > 0.5 / 255, frame.depth, NO_DEPTH).cpu().numpy()
             seconds[index] = time.monotonic() - frame_started
             writes.append(pool.submit(_write_frame, sequence, index, rgba, depth, seconds[index]))
             if len(writes) > writers:
@@ -85,21 +88,42 @@ def _keep_current_frames(sequence: Sequence) -> dict[int, float]:
         index = int(file.stem) - 1 if file.stem.isdecimal() else -1
         if index < 0 or file != sequence.colour_file(index) or not sequence.shard.owns(index):
             continue
-        with Image.open(file) as image:
-            if _STAMP not in image.info:
-                raise ViewsmithError(
-                    f"{file} was made or edited by another program, so it will not be replaced.",
-                    "Move it away, or choose another folder.",
-                )
-            whole = not sequence.with_depth or sequence.depth_file(index).exists()
-            if index < len(sequence.cameras) and image.info[_STAMP] == sequence.stamp(index) and whole:
-                current[index] = float(image.info[_SECONDS])
-            else:
-                outdated.append(index)
+        texts = _texts_of_whole_frame(file)
+        wanted = index < len(sequence.cameras) and texts.get(_STAMP) == sequence.stamp(index)
+        if wanted and (not sequence.with_depth or _is_whole_depth(sequence.depth_file(index))):
+            current[index] = float(texts[_SECONDS])
+        else:
+            outdated.append(index)
     for index in outdated:
         sequence.depth_file(index).unlink(missing_ok=True)
         sequence.colour_file(index).unlink(missing_ok=True)
     return current
+
+
+def _texts_of_whole_frame(file: Path) -> dict:
+    """Empty for a frame that a power cut or a copy has left unfinished."""
+    content = file.read_bytes()
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            if _STAMP in image.info:
+                image.verify()
+                return dict(image.info)
+    except (OSError, SyntaxError, ValueError):
+        if _PNG_START.startswith(content[: len(_PNG_START)].rstrip(b"\0")):
+            return {}
+    raise ViewsmithError(
+        f"{file} was made or edited by another program, so it will not be replaced.",
+        "Move it away, or choose another folder.",
+    )
+
+
+def _is_whole_depth(file: Path) -> bool:
+    """A compressed TIFF's directory is at its end, so one that opens was written to the end."""
+    try:
+        with warnings.catch_warnings(action="error"), Image.open(file):
+            return True
+    except (OSError, Warning):
+        return False
 
 
 def _write_frame(

@@ -1,7 +1,8 @@
 """Run folders: one checkpoint, written atomically, and a lock while it is being trained."""
 
 import hashlib
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import safetensors.torch
 import torch
 from filelock import FileLock, Timeout
 
+from viewsmith.datasets.model import Photo
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
@@ -74,7 +76,7 @@ def load_run(run: Path, device: torch.device) -> Model:
 def reading_checkpoint(run: Path) -> Iterator[None]:
     try:
         yield
-    except (safetensors.SafetensorError, ValueError, KeyError) as error:
+    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, OverflowError) as error:
         raise damaged(run, error) from error
 
 
@@ -84,7 +86,30 @@ def read_tensors(run: Path, part: str) -> Tensors:
     with safetensors.safe_open(run / CHECKPOINT_FILE, "pt") as file:
         # Copies, because Windows cannot replace a file that is still mapped.
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-        return {name.removeprefix(prefix): file.get_tensor(name).clone() for name in names}
+        tensors = {name.removeprefix(prefix): file.get_tensor(name).clone() for name in names}
+    if part == "field" and not are_finite(tensors):
+        raise ValueError("its numbers are not finite")
+    return tensors
+
+
+def are_finite(tensors: Tensors) -> bool:
+    return all(tensor.sum().isfinite() for tensor in tensors.values())
+
+
+def digest_of(photos: Iterable[Photo]) -> str:
+    """Of every camera and a few rows of every image."""
+    digest = 0
+    for photo in photos:
+        digest = zlib.crc32(photo.camera.pixel_from_world.astype("float32").tobytes(), digest)
+        digest = zlib.crc32(photo.rgba[:: max(1, len(photo.rgba) // 32)].tobytes(), digest)
+    return f"{digest:08x}"
+
+
+def other_views(dataset: Path, run: Path) -> ViewsmithError:
+    return ViewsmithError(
+        f"The training views in {dataset} are not those that {run} was trained on.",
+        "Use the dataset as it was then, or train a new run.",
+    )
 
 
 def save_checkpoint(run: Path, record: RunRecord, trainer: Trainer) -> None:

@@ -92,3 +92,13 @@ def test_killing_jobs_at_random_loses_nothing(ball):
     survived = subprocess.run([sys.executable, script, ball, "--kills", "3"], capture_output=True, text=True)
     assert survived.returncode == 0, survived.stderr
     assert survived.stdout.startswith("3 kills")
+
+
+@pytest.mark.parametrize("delay", [0, 0.5, 1.5])
+def test_cancel_during_start_up_is_a_quiet_stop(ball, tmp_path, delay):
+    arguments = command("--stop-with-stdin", "train", ball, "--out", tmp_path / "run", "--seconds", 600)
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as worker:
+        time.sleep(delay)
+        _, said = worker.communicate()
+    assert worker.returncode == 130, said
+    assert "Traceback" not in said

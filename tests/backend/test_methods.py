@@ -76,7 +76,7 @@ def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkey
 
     def stop_midway(event):
         if getattr(event, "step", None) == 37:
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGTERM if method == "nerf" else signal.SIGINT)  # A scheduler's, or Ctrl-C.
 
     monkeypatch.setattr(schedule, "_REPORT_SECONDS", 0)
     stopped = train(replace(job, run=tmp_path / "broken"), stop_midway)

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from ball_dataset import TINY_NERF, held_out_psnr
 
-from viewsmith.exchange.events import ignore
+from viewsmith.exchange.events import EventReader, Progress, ignore
+from viewsmith.exchange.run_record import read_record
 from viewsmith.training import Request, train
 
 # `viewsmith`, but each replica also leaves a digest of its final model, and a mark if it saved.
@@ -30,12 +32,19 @@ main()
 """
 
 
-def torchrun(folder, *arguments):
+def start_torchrun(folder, *arguments):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
     launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
     command = [*launcher, *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, env=os.environ | loopback, capture_output=True, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, cwd=folder, env=os.environ | loopback, text=True, **pipes)
+
+
+def torchrun(folder, *arguments):
+    launcher = start_torchrun(folder, *arguments)
+    output = launcher.communicate()
+    return subprocess.CompletedProcess(launcher.args, launcher.returncode, *output)
 
 
 @pytest.mark.parametrize(("method", "options"), [("ngp", {}), ("nerf", TINY_NERF)])
@@ -55,3 +64,16 @@ def test_splats_say_that_they_run_on_one_device(ball, tmp_path):
     job = torchrun(tmp_path, "-m", "viewsmith", "train", ball, "--out", "run", "--method", "splats")
     assert job.returncode != 0
     assert "runs on one device" in job.stderr
+
+
+def test_replicas_save_and_stop_when_torchrun_is_killed(ball, tmp_path):
+    events = EventReader(tmp_path / "events")
+    training = ("train", ball, "--out", "run", "--method", "nerf", "--seconds", 60, "--option=rays=2")
+    with start_torchrun(tmp_path, "-m", "viewsmith", "--events", "events", *training) as launcher:
+        # With a ray each, one replica often has nothing to trace while the other has.
+        while not any(isinstance(event, Progress) and (event.step or 0) > 30 for event in events.read()):
+            assert launcher.poll() is None, launcher.communicate()
+            time.sleep(0.05)
+        launcher.kill()
+        launcher.communicate()  # Returns once the replicas have let go of the pipes.
+    assert 0 < read_record(tmp_path / "run").progress < 1

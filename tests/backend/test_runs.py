@@ -1,13 +1,14 @@
 """Run folders, and what training refuses."""
 
-import errno
+import resource
 import shutil
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 import pytest
 import safetensors.torch
 import torch
-from ball_dataset import write_ball
+from ball_dataset import viewsmith, write_ball
 from PIL import Image
 
 from viewsmith import devices
@@ -119,16 +120,40 @@ def test_a_diverging_run_stops_and_keeps_its_last_checkpoint(ball, run):
     assert (run / CHECKPOINT_FILE).read_bytes() == before
 
 
-def test_a_disk_that_fills_during_a_save_keeps_the_last_checkpoint(ball, run, monkeypatch):
-    def write_half(path, content, write=Path.write_bytes):
-        write(path, content[: len(content) // 2])
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", write_half)
-    with pytest.raises(OSError, match="No space"):
-        train(Request(ball, run, steps=1, resume=True), ignore)
+def test_a_disk_that_fills_during_a_save_keeps_the_last_checkpoint(ball, run):
+    room = (run / CHECKPOINT_FILE).stat().st_size // 2
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
+    failed = viewsmith("train", ball, "--out", run, "--resume", "--steps", 1, preexec_fn=limit)
+    assert failed.returncode == 1
+    assert "free disk space" in failed.stderr
     assert read_record(run).steps == 200
     assert not list(run.glob(".*.partial"))
+
+
+def test_a_preview_that_cannot_be_replaced_does_not_cost_the_training(ball, tmp_path):
+    (tmp_path / "preview/preview.npz").mkdir(parents=True)
+    assert train(Request(ball, tmp_path / "run", "ngp", steps=2, preview=tmp_path / "preview"), ignore).finished
+
+
+def test_a_run_stopped_just_before_its_end_can_be_finished(ball, run):
+    stopped = replace(read_record(run), budget_seconds=60, budget_steps=None, progress=1 - 1e-9)
+    rewrite(run, **stopped.metadata())
+    assert train(Request(ball, run, resume=True), ignore).finished
+
+
+def test_a_run_is_not_scored_on_a_dataset_that_has_changed(ball, tmp_path):
+    project = shutil.copytree(ball.parent, tmp_path / "project")
+    shutil.rmtree(project / ball.name)
+    write_ball(project / ball.name, scale=2)
+    with pytest.raises(ViewsmithError, match="not those that"):
+        Examination.of(project / "run", load_run(project / "run", CPU))
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("CUDA out of memory."), RuntimeError("Triton Error [CUDA]: out of memory")]
+)
+def test_a_full_gpu_is_not_called_unexpected(error):
+    assert explain(error).message == "Memory ran out."
 
 
 def test_a_gpu_whose_kernels_disagree_gives_way_to_the_cpu(monkeypatch):

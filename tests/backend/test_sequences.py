@@ -71,3 +71,14 @@ def test_eight_bit_frames_composite_like_the_field_itself():
     premultiplied = torch.cat([straight[..., :3] * straight[..., 3:], straight[..., 3:]], -1)
     found = over_white(straight_rgba(Frame(premultiplied, torch.zeros(40, 40))))
     assert np.abs(found - (premultiplied[..., :3] + 1 - straight[..., 3:]).numpy()).max() <= 1 / 255
+
+
+@pytest.mark.parametrize("length", [0, 20, 200, -30])
+def test_frames_and_depths_that_were_cut_short_are_rendered_again(render, sequence, length):
+    sequence = replace(sequence, with_depth=True)
+    render(sequence)
+    before = frames(sequence), sequence.depth_file(2).read_bytes()
+    for file in (sequence.colour_file(0), sequence.depth_file(2)):
+        file.write_bytes(file.read_bytes()[:length])
+    assert render(sequence) == 2
+    assert (frames(sequence), sequence.depth_file(2).read_bytes()) == before

@@ -13,6 +13,12 @@ class ViewsmithError(Exception):
         return f"{self.message} {self.remedy}"
 
 
+def ran_out_of_memory(error: Exception) -> bool:
+    """torch's allocators, Triton and cuBLAS have only the words of a RuntimeError in common to say so."""
+    words = ("DefaultCPUAllocator", "out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(map(str(error).count, words)))
+
+
 def explain(error: Exception) -> ViewsmithError:
     """Any failure, in the form that users are shown."""
     if isinstance(error, ViewsmithError):
@@ -22,7 +28,7 @@ def explain(error: Exception) -> ViewsmithError:
             f"Cannot use {error.filename or 'a file'}: {error.strerror}.",
             "Check the path, its permissions and the free disk space, or choose another folder.",
         )
-    if isinstance(error, MemoryError):
+    if ran_out_of_memory(error):
         return ViewsmithError("Memory ran out.", "Use smaller or fewer images, or close other programs.")
     return ViewsmithError(
         f"Unexpected {type(error).__name__}: {error}",

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -82,4 +83,9 @@ class EventReader:
             file.seek(self._offset)
             lines = [line for line in file if line.endswith(b"\n")]
         self._offset += sum(map(len, lines))
-        return [_KINDS[fields.pop("kind")](**fields) for fields in map(json.loads, lines)]
+        events = []
+        for line in lines:
+            with suppress(ValueError):  # A disk that was full for a moment leaves half a line.
+                fields = json.loads(line)
+                events.append(_KINDS[fields.pop("kind")](**fields))
+        return events

@@ -1,6 +1,7 @@
 """What a run is and how far it has come. It is kept in the checkpoint's header, so the two cannot disagree."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -57,9 +58,26 @@ def read_record(run: Path) -> RunRecord:
                 "Update Viewsmith.",
             )
         fields = json.loads(metadata["record"])
-        return RunRecord(**fields | {"size": tuple(fields["size"]), "centre": tuple(fields["centre"])})
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        return _checked(RunRecord(**fields | {"size": tuple(fields["size"]), "centre": tuple(fields["centre"])}))
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise damaged(run, error) from error
+
+
+def _checked(record: RunRecord) -> RunRecord:
+    texts = (record.method, record.model_id, record.dataset, record.dataset_from_run, *record.options.values())
+    budgets = [budget for budget in (record.budget_seconds, record.budget_steps) if budget is not None]
+    positive = (record.radius, *record.size, *budgets)
+    if not (
+        all(isinstance(text, str) for text in texts)
+        and all(isinstance(count, int) for count in (*record.size, record.steps, record.budget_steps or 0))
+        and (len(record.size), len(record.centre), len(budgets)) == (2, 3, 1)
+        and all(map(math.isfinite, (*positive, *record.centre, record.downscale, record.seconds)))
+        and min(positive) > 0
+        and record.downscale >= 1
+        and 0 <= record.progress <= 1
+    ):
+        raise ValueError("its record holds impossible values")
+    return record
 
 
 def damaged(run: Path, cause: Exception) -> ViewsmithError:

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 STOPPED_EXIT_CODE = 130
@@ -16,14 +16,33 @@ _has_work_to_save = threading.Event()
 
 
 def stop_when_stdin_closes() -> None:
-    """Treat the end of standard input as Ctrl-C, and exit by force if that does not soon end the process."""
     # A read pending on descriptor 0 would be shared with children, and on Windows stalls the loading of libraries.
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
-    def watch() -> None:
+    def wait() -> None:
         while os.read(lifeline, 4096):
             pass
+
+    _stop_after(wait)
+
+
+def stop_when_parent_ends() -> None:
+    """For a launcher that holds no pipe. It has no effect on Windows, where an orphan keeps its parent's number."""
+    parent = os.getppid()
+
+    def wait() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+
+    _stop_after(wait)
+
+
+def _stop_after(wait: Callable[[], None]) -> None:
+    """Treat the end of `wait` as Ctrl-C, and exit by force if that does not soon end the process."""
+
+    def watch() -> None:
+        wait()
         _thread.interrupt_main()
         time.sleep(_SECONDS_TO_UNWIND)
         if _has_work_to_save.is_set():
@@ -37,12 +56,13 @@ def stop_when_stdin_closes() -> None:
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """In this block Ctrl-C sets the yielded event in place of raising, so that work can be saved first."""
+    """In this block Ctrl-C, or a scheduler's SIGTERM, only sets the yielded event, so that work can be saved first."""
     requested = threading.Event()
-    previous = signal.signal(signal.SIGINT, lambda *_: requested.set())
+    previous = {number: signal.signal(number, lambda *_: requested.set()) for number in (signal.SIGINT, signal.SIGTERM)}
     _has_work_to_save.set()
     try:
         yield requested
     finally:
         _has_work_to_save.clear()
-        signal.signal(signal.SIGINT, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

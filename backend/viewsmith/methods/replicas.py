@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, distributed
 
+from viewsmith.exchange.stopping import stop_when_parent_ends
+
 
 def count() -> int:
     return distributed.get_world_size() if _joined() else 1
@@ -30,6 +32,7 @@ def joining() -> Iterator[None]:
     if not launched():
         yield
         return
+    stop_when_parent_ends()  # A killed torchrun leaves its processes running.
     distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     try:
         yield

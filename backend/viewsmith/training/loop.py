@@ -11,9 +11,9 @@ import torch
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.images import load_photos
 from viewsmith.datasets.model import Dataset, Photo
-from viewsmith.devices import CPU, choose_device, ran_out_of_memory
+from viewsmith.devices import CPU, choose_device
 from viewsmith.evaluation import held_out
-from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.errors import ViewsmithError, ran_out_of_memory
 from viewsmith.exchange.events import Note, Progress, Report, ignore
 from viewsmith.exchange.run_record import RunRecord
 from viewsmith.exchange.stopping import stop_requests
@@ -41,6 +41,8 @@ def train(request: Request, report: Report) -> RunRecord:
 
 
 def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Report) -> RunRecord:
+    if request.resume and plan.earlier is None:  # As when a scheduler starts one command again and again.
+        report(Note(f"{request.run} holds nothing to resume, so a new run starts.", "warning"))
     device = choose_device(request.device, plan.method, report)
     photos = load_photos(dataset.usable("train"), plan.downscale, report, spill_folder=request.run)
     if device == CPU:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS
 from viewsmith.methods import load_method, replicas
 from viewsmith.methods.contract import Budget
 from viewsmith.methods.space import find_space
+from viewsmith.runs import digest_of, other_views
 
 _DATA_PARALLEL_METHODS = ("nerf", "ngp")
 
@@ -100,16 +100,13 @@ def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo]) -> 
     current: dict = {
         "dataset": str(dataset.path.resolve()),
         "dataset_from_run": _relative(dataset.path.resolve(), run.resolve()),
-        "dataset_digest": _digest(photos),
+        "dataset_digest": digest_of(photos),
         "budget_seconds": plan.budget.seconds,
         "budget_steps": plan.budget.steps,
     }
     if plan.earlier is not None:
         if plan.earlier.dataset_digest != current["dataset_digest"]:
-            raise ViewsmithError(
-                f"The training views in {dataset.path} are not those that {run} was trained on.",
-                "Name the original dataset, or train a new run.",
-            )
+            raise other_views(dataset.path, run)
         return replace(plan.earlier, **current)
     space, bounded = find_space(photos, dataset.points)
     return RunRecord(
@@ -129,12 +126,3 @@ def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo]) -> 
 def _relative(path: Path, start: Path) -> str:
     """Between Windows drives there is no relative path."""
     return Path(os.path.relpath(path, start) if path.drive == start.drive else path).as_posix()
-
-
-def _digest(photos: list[Photo]) -> str:
-    """Of every camera and a few rows of every image."""
-    digest = 0
-    for photo in photos:
-        digest = zlib.crc32(photo.camera.pixel_from_world.astype("float32").tobytes(), digest)
-        digest = zlib.crc32(photo.rgba[:: max(1, len(photo.rgba) // 32)].tobytes(), digest)
-    return f"{digest:08x}"

@@ -1,6 +1,7 @@
 """One held-out view, small, for the panel to show while it sharpens. It never steers training."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,7 @@ class Preview:
             (earlier_seconds + seconds, scores.psnr(over_white(truth), over_white(field), self._photo.valid))
         )
         times, psnr = np.array(self._history).T
-        with replacing(self._file) as partial, partial.open("wb") as file:
+        # A full disk, or on Windows a reader that has the file open, must not cost the training.
+        with suppress(OSError), replacing(self._file) as partial, partial.open("wb") as file:
             np.savez(file, truth=truth, field=field, seconds=times, psnr=psnr)
         self._due = seconds + max(_MIN_INTERVAL_SECONDS, (time.monotonic() - started) / _MAX_SHARE_OF_TIME)

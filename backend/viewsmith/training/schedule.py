@@ -15,7 +15,7 @@ from viewsmith.exchange.run_record import RunRecord
 from viewsmith.methods import replicas
 from viewsmith.methods.contract import Trainer
 from viewsmith.methods.space import FieldSpace
-from viewsmith.runs import Model, save_checkpoint
+from viewsmith.runs import Model, are_finite, save_checkpoint
 from viewsmith.scores import psnr_of
 from viewsmith.training.preview import Preview
 
@@ -49,7 +49,7 @@ class Schedule:
                 errors, reported = [], self._seconds
             if preview and preview.is_due(self._seconds):
                 self._show(trainer, preview)
-        if not (self.steps or stopping):
+        if not (self.steps or stopping or self.record.progress):
             raise ViewsmithError(
                 f"Preparing the field took all of the {self.record.budget_seconds:g} s, so it was never trained.",
                 "Allow more time, or use a larger --downscale.",
@@ -84,7 +84,7 @@ class Schedule:
         preview.write(model, self._seconds, self.record.seconds)
 
     def _save(self, trainer: Trainer, progress: float) -> RunRecord:
-        if not all(tensor.sum().isfinite() for tensor in trainer.field.tensors().values()):
+        if not are_finite(trainer.field.tensors()):
             raise self._diverged()
         steps, seconds = self.record.steps + self.steps, self.record.seconds + self._seconds
         record = replace(self.record, model_id=uuid.uuid4().hex, progress=progress, steps=steps, seconds=seconds)

@@ -34,7 +34,10 @@ class NerfTrainer:
         target = _over(batch.rgba, background)
         share = batch.valid / batch.valid.sum().clamp_min(1)  # [rays], of the mean
 
-        self._optimiser.zero_grad()
+        # Zeros, not None: a replica whose rays all miss must still bring its share to the average.
+        gradients = [torch.zeros_like(weights) for weights in self.field.networks.parameters()]
+        for weights, gradient in zip(self.field.networks.parameters(), gradients, strict=True):
+            weights.grad = gradient
         error = target.new_zeros(())
         for indices, rays in self.field.chunks(batch.rays):
             passes = self.field.trace(rays, generator)
@@ -42,7 +45,7 @@ class NerfTrainer:
             losses = torch.stack(squares).mean(dim=2) @ share[indices]  # Coarse, then fine.
             losses.sum().backward()
             error += losses[-1].detach()
-        replicas.average(*(weights.grad for weights in self.field.networks.parameters() if weights.grad is not None))
+        replicas.average(*gradients)
         self._optimiser.param_groups[0]["lr"] = self.field.settings.rate * _RATE_AT_THE_END**progress
         self._optimiser.step()
         return error
