@@ -54,6 +54,8 @@ class Source:
         if path.suffix.lower() == ".ply" and not path.is_dir():
             with path.open("rb") as file:
                 return cls(path, "splats", _SPLAT_FILE_SIZE, hashlib.file_digest(file, "sha256").hexdigest())
+        if path.is_file():
+            raise ViewsmithError(f"{path} cannot be rendered.", "Name a run's folder, or a splat file ending in .ply.")
         record = read_record(path)
         return cls(path, record.method, record.size, record.model_id)
 

@@ -18,7 +18,7 @@ from viewsmith.exchange.errors import ViewsmithError, explain
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
 from viewsmith.methods import ngp
-from viewsmith.runs import load_run
+from viewsmith.runs import Source, load_run
 from viewsmith.training import Request, train
 
 
@@ -169,3 +169,8 @@ def test_a_gpu_whose_kernels_disagree_gives_way_to_the_cpu(monkeypatch):
     assert devices.choose_device("auto", "ngp", notes.append) == CPU
     assert "densities differ from the CPU's by 20%" in notes[0].text
     assert notes[1].text.startswith("Device: CPU")
+
+
+def test_a_file_that_is_not_a_ply_is_told_what_can_be_rendered(ball_run):
+    with pytest.raises(ViewsmithError, match=r"folder, or a splat file ending in \.ply"):
+        Source.at(ball_run / CHECKPOINT_FILE)
