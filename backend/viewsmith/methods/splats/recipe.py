@@ -34,6 +34,7 @@ _FULL_SIZE_FROM = 0.5
 _COARSEST_SIDE = 150  # Photos are shrunk no further than this.
 _DROPPING_UNTIL = 0.9
 _USUAL_PIXELS, _USUAL_STEPS, _USUAL_SPLATS = 200_000, 3000, 145_000  # A job that `RATES` suit
+_AMPLE_OVERLAP_TURN = 0.17
 _MOST_BY_DEFAULT = 3_000_000  # About 3 GB while they are being regrown
 
 
@@ -86,9 +87,11 @@ def recipe_for(data: TrainingSet, steps: float, memory_share: float) -> Recipe:
     pixels, views = _shown_pixels(data), len(data.photos)
     affordable = _USUAL_SPLATS * (pixels / _USUAL_PIXELS) ** 0.6 * (steps / _USUAL_STEPS) ** 0.5
     supported = 0.025 * pixels * views  # Beyond what the photos pin down, more splats add little.
+    is_anchored = data.bounded or any(photo.depth is not None for photo in data.photos)
+    if not is_anchored:  # Then only photos that overlap pin anything down.
+        supported /= max(1.0, _turn_between_photos(data) / _AMPLE_OVERLAP_TURN) ** 3
     suitable = int(np.clip(min(affordable, affordable**0.25 * supported**0.75), 2000, _MOST_BY_DEFAULT))
     # Few photos, each seen many times, get learnt by heart, unless silhouettes or depth hold the splats in place.
-    is_anchored = data.bounded or any(photo.depth is not None for photo in data.photos)
     temptation = 0.22 * math.log(max(1.0, steps / views / 20)) * math.sqrt(40 / views)
     return Recipe(
         splats=max(FEWEST_SPLATS, int((_asked_splats(data) or suitable) * memory_share)),
@@ -102,6 +105,15 @@ def _shown_pixels(data: TrainingSet) -> float:
     """How many pixels of a typical photo are not transparent."""
     sample = data.photos[:: math.ceil(len(data.photos) / 16)]
     return float(np.mean([(photo.rgba[::5, ::5, 3] > 0).mean() * photo.rgba[..., 3].size for photo in sample]))
+
+
+def _turn_between_photos(data: TrainingSet) -> float:
+    """The typical angle from a photo's axis to the nearest other's, in fields of view."""
+    cameras = [photo.camera for photo in data.photos]
+    forwards = np.array([camera.forward for camera in cameras])
+    cosines = [np.sort(forwards @ forward)[-2:][0] for forward in forwards[:: math.ceil(len(cameras) / 100)]]
+    fields_of_view = [2 * math.atan(max(camera.width / camera.fx, camera.height / camera.fy) / 2) for camera in cameras]
+    return float(np.arccos(np.median(cosines).clip(-1, 1)) / np.median(fields_of_view))
 
 
 def _asked_splats(data: TrainingSet) -> int | None:
