@@ -61,24 +61,18 @@ def read_passes(result: Any, scene: Any) -> Passes:
 
 
 def _read_uncompressed_exr(data: bytes) -> dict[str, NDArray[np.floating]]:
-    multipart = struct.unpack_from("<i", data, 4)[0] & _MULTIPART_FLAG
-    headers, at = list[dict[str, bytes]](), 8
-    while not headers or (multipart and data[at]):
-        header, at = _read_header(data, at)
-        headers.append(header)
-    at += bool(multipart)
+    assert not struct.unpack_from("<i", data, 4)[0] & _MULTIPART_FLAG
+    header, at = _read_header(data, 8)
+    left, top, right, bottom = struct.unpack("<4i", header["dataWindow"])
+    width, height = right - left + 1, bottom - top + 1
+    row_starts = np.frombuffer(data, "<u8", height, at).astype(np.int64) + 8
+    # Each row holds one channel after another, and the rows lie evenly spaced.
+    start, stride = row_starts[0], row_starts[1] - row_starts[0]
+    assert (np.diff(row_starts) == stride).all()
     channels: dict[str, NDArray[np.floating]] = {}
-    for header in headers:
-        left, top, right, bottom = struct.unpack("<4i", header["dataWindow"])
-        width, height = right - left + 1, bottom - top + 1
-        row_starts = np.frombuffer(data, "<u8", height, at).astype(np.int64) + (12 if multipart else 8)
-        at += 8 * height
-        # Each row holds one channel after another, and the rows of a part lie evenly spaced.
-        start, stride = row_starts[0], row_starts[1] - row_starts[0]
-        assert (np.diff(row_starts) == stride).all()
-        for name, dtype in _read_channel_list(header["channels"]):
-            channels[name] = np.ndarray((height, width), dtype, data, start, (stride, dtype.itemsize))
-            start += width * dtype.itemsize
+    for name, dtype in _read_channel_list(header["channels"]):
+        channels[name] = np.ndarray((height, width), dtype, data, start, (stride, dtype.itemsize))
+        start += width * dtype.itemsize
     return channels
 
 

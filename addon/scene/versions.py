@@ -17,6 +17,9 @@ def set_file_format(settings: Any, file_format: str) -> None:
     if hasattr(settings, "media_type"):
         settings.media_type = "MULTI_LAYER_IMAGE" if file_format == "OPEN_EXR_MULTILAYER" else "IMAGE"
     settings.file_format = file_format
+    # 5.0 splits passes into parts by default, and then cannot save them unless pixels are square.
+    if hasattr(settings, "use_exr_interleave"):
+        settings.use_exr_interleave = True
 
 
 def curves_of(action: Any) -> list[Any]:
