@@ -13,7 +13,7 @@ import numpy as np
 
 from viewsmith.datasets.model import Photo
 
-_UNMAP_SECONDS = 0.2
+_UNMAP_SECONDS = 0.02  # A sparse pass over the photos maps tens of gigabytes a second.
 
 
 def spill(photos: Iterator[Photo], folder: Path) -> list[Photo]:
