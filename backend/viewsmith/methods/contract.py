@@ -26,6 +26,11 @@ class TrainingSet:
     photographed: bool = False  # Not rendered, so exposure may vary from one photo to the next.
     options: dict[str, str] = field(default_factory=dict)  # From `--option`; only names in `Method.OPTIONS`.
 
+    @property
+    def is_opaque(self) -> bool:
+        """Whether no photo has transparency, judged by a sparse grid of pixels."""
+        return all(photo.rgba[::8, ::8, 3].all() for photo in self.photos)
+
 
 @dataclass(frozen=True)
 class Budget:

@@ -170,7 +170,7 @@ def _camera_distance(data: TrainingSet) -> float:
 
 def _backdrop(data: TrainingSet) -> Tensor:
     """If no photo has transparency, no render may have a hole: the colour along the photos' top edges fills it."""
-    if not all(photo.rgba[::8, ::8, 3].all() for photo in data.photos):
+    if not data.is_opaque:
         return torch.zeros(4)
     red, green, blue, _ = np.median([photo.rgba[0].mean(axis=0) for photo in data.photos], axis=0) / 255
     return torch.tensor([red, green, blue, 1], dtype=torch.float32)

@@ -44,7 +44,7 @@ def first_splats(data: TrainingSet, count: int, seed: int) -> Tensor:
         parts.append(_on_hull(data.photos, rest, random) if data.bounded else _along_rays(data, rest, random))
     seeds = _joined(parts)
     table = _splats_at(seeds, random)
-    if all(photo.rgba[::8, ::8, 3].all() for photo in data.photos):
+    if data.is_opaque:
         table = torch.cat([table, _dome(seeds, data.photos, random)])
     return table
 
