@@ -56,7 +56,7 @@ class HashTrainer:
         # The furthest that any schedule has come, so that continuing a run does not make it coarse again.
         self._maturity = float(state["maturity"])
         self._fade = 0.0 if data.bounded else _camera_distance(data)
-        self._generator = torch.Generator(device)
+        self._generator, self._samples = torch.Generator(device), 0
         self._batch_samples = int(_batch_samples(data, budget, device) * budget.memory_share / replicas.count())
         self._tape = ngp.new_tape(2 * self._batch_samples, device)
 
@@ -72,6 +72,11 @@ class HashTrainer:
     def field(self) -> HashField:
         return HashField(self._network, self._grid, self._backdrop)
 
+    @property
+    def samples_trained(self) -> int:
+        """Since this trainer was made."""
+        return self._samples
+
     def tensors(self) -> Tensors:
         counts = torch.tensor([self._seed, self._steps, self._rays])
         moments = self._table_moments, self._weight_moments
@@ -84,6 +89,7 @@ class HashTrainer:
             self._refresh()
         self._reseed(1 + replicas.rank())
         error, samples = self._accumulate_gradient()
+        self._samples += int(samples)
         replicas.average(self._gradient.table, self._gradient.weights, self._exposures.log_gains)
         rate = self._rate(progress)
         ngp.adam_step(self._network.table, self._gradient.table, self._table_moments, rate * _TABLE_RATE)
