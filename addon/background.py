@@ -76,7 +76,7 @@ def addon_registered() -> Iterator[None]:
 
 
 def _parser() -> Parser:
-    from . import capture_commands, demo_commands, render_commands
+    from . import capture_commands, demo_commands, refine_commands, render_commands
 
     parser = Parser(prog="viewsmith")
     parser.add_argument("--events", type=Path, metavar="FILE", help="append progress to this file as JSON lines")
@@ -88,7 +88,7 @@ def _parser() -> Parser:
         command.set_defaults(run=run)
         return command
 
-    for module in (capture_commands, render_commands, demo_commands):
+    for module in (capture_commands, refine_commands, render_commands, demo_commands):
         module.add_commands(add_command)
     return parser
 

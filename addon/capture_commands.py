@@ -49,7 +49,7 @@ def add_commands(add_command: AddCommand) -> None:
 def _capture(arguments: argparse.Namespace, report: Report) -> None:
     """Render a dataset from a scene."""
     settings = settings_from(arguments)
-    values = capture(_scene(arguments), settings, arguments.out, arguments.shard, report)
+    values = capture(_scene(arguments), settings, arguments.out, arguments.shard, report, make_room=arguments.set_aside)
     state = f"waits for {values['missing']} from other shards" if values["missing"] else "is complete"
     summary = "Rendered {rendered} of {views} views at frame {frame}. The dataset in {dataset} ".format(**values)
     report(Result(values | {"summary": f"{summary}{state}."}))

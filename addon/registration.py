@@ -10,7 +10,8 @@ from . import background
 from .engine.client import close_client
 from .engine.render_engine import ViewsmithEngine, offer_panels
 from .engine.viewport import stop_polling
-from .operators import datasets, installing, objects, results, training
+from .operators import datasets, installing, objects, refining, results, training
+from .operators.edits import edits
 from .operators.runner import runner
 from .scene.projects import find_run, retarget_paths, store_path
 from .scene.results import follow_frame, show_result
@@ -18,7 +19,8 @@ from .ui import icons, panels
 from .ui.preferences import Preferences
 from .ui.properties import Settings
 
-_OPERATORS = [operator for module in (training, results, datasets, objects, installing) for operator in module.CLASSES]
+_MODULES = (training, refining, results, datasets, objects, installing)
+_OPERATORS = [operator for module in _MODULES for operator in module.CLASSES]
 _CLASSES: list[Any] = [Preferences, Settings, ViewsmithEngine, *_OPERATORS, *panels.CLASSES]
 _cli_commands: list[Any] = []
 _paths_before_saving: list[tuple[Any, str, str]] = []
@@ -47,6 +49,11 @@ def _follow_frame(scene: bpy.types.Scene, *_: object) -> None:
 
 
 @persistent
+def _note_edit(*_: object) -> None:
+    edits.pending = True
+
+
+@persistent
 def _before_saving(blend: str, *_: object) -> None:
     _paths_before_saving[:] = retarget_paths(blend) if blend else []
 
@@ -63,6 +70,7 @@ _HANDLERS = {
     "load_pre": _end_all_work,
     "load_post": _show_results,
     "frame_change_post": _follow_frame,
+    "depsgraph_update_post": _note_edit,
     "save_pre": _before_saving,
     "save_post": _after_saving,
     "save_post_fail": _after_saving,

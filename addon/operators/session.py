@@ -39,8 +39,12 @@ class Session:
 
     def in_blender(self, title: str, command: str, *arguments: object) -> Command:
         """A command for a background Blender. All of a job's see the scene as it was for the first."""
-        return Command(title, background_command(), [command, *self._copy, *arguments])
+        return Command(title, background_command(), [command, *self.copy, *arguments])
 
     @cached_property
-    def _copy(self) -> list[str]:
+    def copy(self) -> list[str]:
+        """The arguments that open a copy of the scene."""
+        return self.save_copy()
+
+    def save_copy(self) -> list[str]:
         return save_copy(self.scratch / "scene.blend", self.scene)

@@ -1,13 +1,11 @@
 """The steps from a scene to its sequence. Each yields the commands to run; see `worker.job`."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.box import Box, write_box
 from viewsmith.exchange.capture_arguments import arguments_for
 from viewsmith.exchange.comparison import REPORT_FILE
@@ -16,6 +14,7 @@ from viewsmith.exchange.errors import ViewsmithError
 from ..scene.capture import RECORD
 from ..scene.colour import measure_view
 from ..scene.compositing import field_nodes
+from ..scene.growing import remember_capture
 from ..scene.projects import anchor_of, dataset_of, placement_of, run_of
 from ..scene.results import show_result
 from ..scene.settings import capture_settings, field_from_box, real_engine, view_table_file
@@ -41,7 +40,7 @@ def capture(session: Session) -> Steps[str]:
     scene.viewsmith.real_engine = real_engine(scene)
     arguments = arguments_for(capture_settings(scene, session.selection))
     view = measure_view(scene)
-    result = yield session.in_blender("Capturing", "capture", "--out", project.dataset, *arguments)
+    result = yield session.in_blender("Capturing", "capture", "--out", project.dataset, "--set-aside", *arguments)
     view.save(project.dataset / VIEW_FILE)
     session.settings.source = "scene"
     return f"Captured {result['views']} views of frame {result['frame']}."
@@ -56,17 +55,8 @@ def train(session: Session, backend: Backend) -> Steps[Run]:
         yield from _train(session, backend, run, dataset, options)
     finally:
         if run in session.project.runs() and run.is_of_capture:
-            _remember_capture(run, dataset)
+            remember_capture(run)
     return run
-
-
-def _remember_capture(run: Run, dataset: Path) -> None:
-    """The run keeps the view transform, scene and moment that its pictures had, whatever is captured later."""
-    for name in (VIEW_FILE, RECORD):
-        if (dataset / name).exists():
-            (run.folder / name).parent.mkdir(exist_ok=True)
-            with replacing(run.folder / name) as partial:
-                shutil.copyfile(dataset / name, partial)
 
 
 def train_further(session: Session, backend: Backend) -> Steps[Run]:

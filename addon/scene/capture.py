@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import bpy
 
 from viewsmith.exchange.atomic import write_json
+from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings, Shard
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Progress, Report, ignore
@@ -30,7 +32,7 @@ from .cameras import scene_cameras
 from .fingerprint import digest
 from .photographs import photograph_of
 from .receipts import Order, Receipts
-from .rigs import plan_views, read_brief
+from .rigs import PATH_SAMPLES, Brief, plan_views, read_brief
 from .seed_points import seed_points
 from .studio import Studio
 
@@ -46,17 +48,30 @@ class _Job:
 
 
 def capture(
-    scene: bpy.types.Scene, settings: CaptureSettings, out: Path, shard: Shard | None = None, report: Report = ignore
+    scene: bpy.types.Scene,
+    settings: CaptureSettings,
+    out: Path,
+    shard: Shard | None = None,
+    report: Report = ignore,
+    *,
+    make_room: bool = False,
 ) -> dict[str, Any]:
     """Render the views of `shard` that `out` lacks. Whoever finds them all there completes the dataset."""
     out, shard = out.absolute(), shard or Shard()
     settings = replace(settings, frame=scene.frame_current if settings.frame is None else settings.frame)
+    if is_refined(out) and not make_room:
+        raise ViewsmithError(
+            f"{out} holds views that refine chose, and a capture would replace them.",
+            "Choose a new or empty folder, or pass --set-aside to keep them under another name.",
+        )
     report(Progress("Reading the scene", 0))
     job = (_photograph_job if settings.photographs else _render_job)(scene, settings, out, report)
+    if is_refined(out):
+        set_aside(out, "A capture would replace the views that refining chose", report)
     kept = Receipts(out, "dataset")
     record = _record(job, settings)
     _refuse_to_replace_foreign_files(out, record)
-    unchanged = _stored_record(out).get("views") == record["views"] and _is_published(out, record)
+    unchanged = stored_record(out).get("views") == record["views"] and _is_published(out, record)
     if kept.missing(job.orders) or not unchanged:
         split_file(out, "train").unlink(missing_ok=True)
     own = {name: order for index, (name, order) in enumerate(job.orders.items()) if shard.owns(index)}
@@ -64,7 +79,7 @@ def capture(
     missing = len(kept.missing(job.orders))
     if not missing:
         kept.discard_others(job.orders)
-        if _stored_record(out).get("points") and not record["points"]:
+        if stored_record(out).get("points") and not record["points"]:
             (out / POINTS_FILE).unlink(missing_ok=True)
         write_json(out / RECORD, record)
         if not split_file(out, "train").exists():
@@ -84,32 +99,57 @@ def capture(
 def captured_as(dataset: Path) -> tuple[CaptureSettings, str]:
     """The settings, with the frame filled in, and the scene's fingerprint."""
     try:
-        record = _stored_record(dataset)
+        record = stored_record(dataset)
         stored = record["settings"] | {name: tuple(record["settings"][name]) for name in ("size", "subject")}
         return CaptureSettings(**stored), record["fingerprint"]
     except (KeyError, TypeError, AttributeError) as error:
         raise ViewsmithError(f"{dataset} is not a finished capture of a scene.", "Capture the scene first.") from error
 
 
-def _render_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
+def is_refined(dataset: Path) -> bool:
+    return "refined_in" in stored_record(dataset)
+
+
+def set_aside(dataset: Path, reason: str, report: Report) -> None:
+    """Make room for other views, and keep these."""
+    names = (dataset.with_name(f"{dataset.name}-{number}") for number in count(1))
+    aside = dataset.rename(next(name for name in names if not name.exists()))
+    report(Note(f"{reason}. The earlier views are kept in {aside}.", "warning"))
+
+
+def set_up_studio(
+    scene: Any, settings: CaptureSettings, report: Report, path_samples: int = PATH_SAMPLES
+) -> tuple[Studio, Brief]:
     assert settings.frame is not None
     with staging.only_cameras(scene, settings.guide):
         scene.frame_set(settings.frame)
-        brief = read_brief(scene, settings)
+        brief = read_brief(scene, settings, path_samples)
     studio = Studio.set_up(scene, settings, settings.frame)
     if missing := missing_files():
         text = f"Blender cannot find {missing[0]} ({len(missing)} missing in all), so views may be pink or incomplete."
         report(Note(text, "warning"))
-    asked = {"depth": settings.depth, "normal": settings.normals, "mask": settings.masks}
-    wanted = {name for name, is_asked in asked.items() if is_asked}
-    if lacking := wanted - studio.passes:
+    if lacking := _passes(settings) - studio.passes:
         report(Note(f"{scene.render.engine} gives no {' or '.join(sorted(lacking))} pass.", "warning"))
+    return studio, brief
+
+
+def numbered_frame(camera: Camera, split: str, number: int, studio: Studio, settings: CaptureSettings) -> Frame:
     suffixes = {"image": ".png", "depth": "_depth.npy", "normal": "_normal.npy", "mask": "_mask.png"}
-    kinds = {"image"} | (wanted & studio.passes)
+    kinds = {"image"} | (_passes(settings) & studio.passes)
+    return Frame(camera, **{kind: f"{split}/{number:04}{suffixes[kind]}" for kind in kinds})
+
+
+def _passes(settings: CaptureSettings) -> set[str]:
+    asked = {"depth": settings.depth, "normal": settings.normals, "mask": settings.masks}
+    return {name for name, is_asked in asked.items() if is_asked}
+
+
+def _render_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
+    studio, brief = set_up_studio(scene, settings, report)
     orders = {}
     for split, cameras in plan_views(settings, brief, studio.surfaces).items():
         for number, camera in enumerate(cameras, 1):
-            frame = Frame(camera, **{kind: f"{split}/{number:04}{suffixes[kind]}" for kind in kinds})
+            frame = numbered_frame(camera, split, number, studio, settings)
             orders[f"{split}_{number:04}"] = Order(frame, studio.key(frame))
     return _Job(orders, lambda frame: studio.render(frame, out), studio.fingerprint, scene.view_settings.view_transform)
 
@@ -145,18 +185,18 @@ def _record(job: _Job, settings: CaptureSettings) -> dict[str, Any]:
     }
 
 
-def _stored_record(dataset: Path) -> dict[str, Any]:
+def stored_record(dataset: Path) -> dict[str, Any]:
     try:
         record = json.loads((dataset / RECORD).read_bytes())
         return dict(record) if record["version"] == receipts.VERSION else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return {}
 
 
 def _refuse_to_replace_foreign_files(out: Path, record: dict[str, Any]) -> None:
     """People add a validation split or seed points of their own to a finished dataset."""
     foreign = [split_file(out, split) for split in SPLITS if _is_foreign(split_file(out, split))]
-    if record["points"] and (out / POINTS_FILE).exists() and not _stored_record(out).get("points"):
+    if record["points"] and (out / POINTS_FILE).exists() and not stored_record(out).get("points"):
         foreign.append(out / POINTS_FILE)
     if foreign:
         raise ViewsmithError(

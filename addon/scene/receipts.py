@@ -61,15 +61,18 @@ class Receipts:
             report(progress_of(stage, done + len(seconds), len(orders), statistics.fmean(seconds[1:] or seconds)))
         return len(missing)
 
+    def names(self) -> list[str]:
+        return sorted(receipt.stem for receipt in self._home.glob("*.json"))
+
     def seconds_each(self, orders: Mapping[str, Order]) -> float:
         """What the whole ones among these views took, whenever they were made."""
         return statistics.median([receipt["seconds"] for name in orders if (receipt := self._read(name))] or [0.0])
 
     def discard_others(self, orders: Mapping[str, Order]) -> None:
         """Delete the views of earlier captures that are no longer wanted, and nothing that we did not write."""
-        for receipt in self._home.glob("*.json"):
-            if receipt.stem not in orders:
-                self._discard(receipt.stem)
+        for name in self.names():
+            if name not in orders:
+                self._discard(name)
 
     def _make(self, name: str, order: Order, make: Callable[[Frame], None]) -> float:
         self._discard(name)

@@ -1,7 +1,5 @@
 """The rig in the viewport, as one wire object."""
 
-from typing import Any
-
 import bpy
 import numpy as np
 
@@ -9,14 +7,16 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
 
 from .cameras import viewport_depsgraph
-from .marking import mark
+from .guides import Guide
 from .rigs import plan_views, read_brief
 from .surfaces import Array, read_surfaces
 
-_PREVIEW = "viewsmith_rig_preview"
+_GUIDE = Guide("Viewsmith Rig", "viewsmith_rig_preview")
 # A pyramid from the camera to its frame, and a triangle on top to show which way is up.
 _OUTLINE = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0.5, -0.3]])
 _EDGES = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1], [1, 5], [2, 5]])
+
+hide_rig, is_shown = _GUIDE.hide, _GUIDE.is_shown
 
 
 def show_rig(scene: bpy.types.Scene, settings: CaptureSettings) -> int:
@@ -27,34 +27,14 @@ def show_rig(scene: bpy.types.Scene, settings: CaptureSettings) -> int:
     length = drawing_size(cameras)
     vertices = np.concatenate([_pyramid(camera, length) for camera in cameras])
     edges = _EDGES + (len(_OUTLINE) + 1) * np.arange(len(cameras))[:, None, None]
-    hide_rig(scene)
-    mesh = bpy.data.meshes.new("Viewsmith Rig")
-    mesh.from_pydata(vertices.tolist(), edges.reshape(-1, 2).tolist(), [])
-    preview = bpy.data.objects.new(mesh.name, mesh)
-    preview.hide_render = preview.hide_select = True
-    preview[_PREVIEW] = True
-    mark(preview)
-    scene.collection.objects.link(preview)
+    _GUIDE.show(scene, vertices, edges.reshape(-1, 2))
     return len(cameras)
-
-
-def hide_rig(scene: bpy.types.Scene) -> None:
-    for preview in _previews(scene):
-        bpy.data.meshes.remove(preview.data)  # Its object goes with it.
-
-
-def is_shown(scene: bpy.types.Scene) -> bool:
-    return bool(_previews(scene))
 
 
 def drawing_size(cameras: list[Camera]) -> float:
     """How long to draw these cameras, so that they show without hiding each other."""
     extent = float(np.linalg.norm(np.ptp([camera.position for camera in cameras], axis=0)))
     return 0.25 * extent / np.sqrt(len(cameras) + 16) or 1.0
-
-
-def _previews(scene: Any) -> list[Any]:
-    return [obj for obj in scene.objects if obj.get(_PREVIEW)]
 
 
 def _pyramid(camera: Camera, length: float) -> Array:

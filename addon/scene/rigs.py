@@ -1,7 +1,7 @@
 """From settings and a scene to the cameras of each split."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import bpy
@@ -18,9 +18,10 @@ from .placement import Site
 from .subject import find_subject, narrowed_to_featured
 from .surfaces import Array, Part, Surfaces, mesh_shape
 
-_PATH_SAMPLES = 96
+PATH_SAMPLES = 96
 _SHOT_SPREAD = 0.25  # Training views stray up to 14 degrees from the shot.
 _HELD_OUT_SPREAD = 0.1  # Held-out views stay among the training views.
+_CANDIDATE_SPREAD = 0.02  # Close to the shot, and never one of its own cameras.
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class Brief:
     guide: tuple[Array, Array] | None  # The mesh rig's triangles and face centres.
 
 
-def read_brief(scene: bpy.types.Scene, settings: CaptureSettings) -> Brief:
+def read_brief(scene: bpy.types.Scene, settings: CaptureSettings, path_samples: int = PATH_SAMPLES) -> Brief:
     frames = shot_frames(scene)
-    path_frames = sorted({frames[round(place)] for place in np.linspace(0, len(frames) - 1, _PATH_SAMPLES)})
+    path_frames = sorted({frames[round(place)] for place in np.linspace(0, len(frames) - 1, path_samples)})
     cameras, hint = [], None
     if settings.rig == "cameras":
         cameras = [camera_of(obj, scene) for obj in scene_cameras(scene)]
@@ -57,10 +58,7 @@ def read_brief(scene: bpy.types.Scene, settings: CaptureSettings) -> Brief:
 
 def plan_views(settings: CaptureSettings, brief: Brief, surfaces: Surfaces) -> dict[str, list[Camera]]:
     """The cameras of each split. No two splits share a view."""
-    subject = find_subject(surfaces, brief.hint, brief.subject)
-    if settings.rig == "auto" and brief.hint and not brief.subject:
-        subject = narrowed_to_featured(subject, surfaces, brief.hint)
-    site = Site(surfaces, subject)
+    site = _site(settings, brief, surfaces)
     counts = {"train": settings.views, "val": settings.val_views, "test": settings.test_views}
     if brief.guide:
         views = iter(
@@ -68,6 +66,34 @@ def plan_views(settings: CaptureSettings, brief: Brief, surfaces: Surfaces) -> d
         )
         return {split: [next(views) for _ in range(count)] for split, count in counts.items()}
     return {split: _place(site, settings, brief.cameras, split, count) for split, count in counts.items()}
+
+
+def plan_candidates(
+    settings: CaptureSettings, brief: Brief, surfaces: Surfaces, count: int
+) -> tuple[list[Camera], list[Camera]]:
+    """`count` views to choose from, and the held-out views. Where there is a shot to follow, those are its frames."""
+    if settings.rig not in {"shot", "cameras", "animation"} and not (settings.rig == "auto" and _moves(brief.cameras)):
+        splits = plan_views(replace(settings, views=count, val_views=0), brief, surfaces)
+        return splits["train"], splits["test"]
+    site, shot = _site(settings, brief, surfaces), [_fitted(camera, settings.size) for camera in brief.cameras]
+    picked = [
+        placement.covering_lens(each, (each.width, each.height)) for each in placement.along_path(site, shot, count, 0)
+    ]
+    candidates = [placement.beside(site, camera, index, 0, _CANDIDATE_SPREAD) for index, camera in enumerate(picked)]
+    frames = [shot[int((index + 0.5) / settings.test_views * len(shot))] for index in range(settings.test_views)]
+    return candidates, list({camera.pixel_from_world.tobytes(): camera for camera in frames}.values())
+
+
+def _fitted(camera: Camera, size: tuple[int, int]) -> Camera:
+    scale = min(size[0] / camera.width, size[1] / camera.height)
+    return with_longer_side(camera, round(scale * max(camera.width, camera.height)))
+
+
+def _site(settings: CaptureSettings, brief: Brief, surfaces: Surfaces) -> Site:
+    subject = find_subject(surfaces, brief.hint, brief.subject)
+    if settings.rig == "auto" and brief.hint and not brief.subject:
+        subject = narrowed_to_featured(subject, surfaces, brief.hint)
+    return Site(surfaces, subject)
 
 
 def _place(site: Site, settings: CaptureSettings, cameras: list[Camera], split: str, count: int) -> list[Camera]:

@@ -6,8 +6,10 @@ from typing import Any
 import bpy
 
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.refinement import History
 
 from ..operators.runner import runner
+from ..scene import coverage
 from ..scene.projects import find_run, project_of
 from ..scene.results import COMPARED_VIEWS
 from ..scene.rig_preview import is_shown
@@ -15,6 +17,8 @@ from ..scene.settings import ENGINE
 from ..scene.turntable import camera_may_move
 from . import icons
 from .status import backend_problem, draw_backend, draw_status, paragraph, picture
+
+_ROUNDS_SHOWN = 12
 
 
 class _Tab:
@@ -69,6 +73,38 @@ class MainPanel(_Tab, bpy.types.Panel):
             layout.label(text=f"Views will show frame {moment}", icon="TIME")
         if not camera_may_move(scene):
             layout.operator("viewsmith.add_turntable", icon="CON_ROTLIKE")
+
+
+class RefinePanel(_Tab, bpy.types.Panel):
+    bl_idname = "VIEWSMITH_PT_refine"
+    bl_label = "Refine"
+
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        return bool(context.scene.viewsmith.source == "scene") and backend_problem() is None
+
+    def draw(self, context: Any) -> None:
+        layout, scene = self.layout, context.scene
+        _form(layout, scene.viewsmith, "target").prop(scene.viewsmith, "views", text="Most Views")
+        layout.operator("viewsmith.refine", icon="VIEWZOOM")
+        with suppress(ViewsmithError, OSError):
+            if (run := project_of(scene).last_refined()) and run.history:
+                _draw_rounds(layout, context, run.history)
+                layout.operator("viewsmith.show_coverage", icon="HIDE_OFF", depress=coverage.is_shown(scene))
+
+
+def _draw_rounds(layout: Any, context: Any, history: History) -> None:
+    rows = [
+        (str(number), str(each.views), "" if each.psnr is None else f"{each.psnr:.1f} dB")
+        for number, each in enumerate(history.rounds, 1)
+    ]
+    table = layout.column(align=True)
+    for cells in [("Round", "Views", "New Views"), *rows[-_ROUNDS_SHOWN:]]:
+        row = table.row()
+        for text in cells:
+            row.label(text=text)
+    if history.verdict:
+        paragraph(layout, context, history.verdict)
 
 
 class RunMenu(bpy.types.Menu):
@@ -201,4 +237,4 @@ class AdvancedPanel(_Tab, bpy.types.Panel):
         return body
 
 
-CLASSES = (MainPanel, RunMenu, ResultPanel, UsePanel, AdvancedPanel)
+CLASSES = (MainPanel, RefinePanel, RunMenu, ResultPanel, UsePanel, AdvancedPanel)

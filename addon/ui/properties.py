@@ -7,6 +7,7 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
 from viewsmith.exchange.capture import MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, RIGS, WORLDS, CaptureSettings
+from viewsmith.exchange.refinement import Goal
 from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
 
 from . import callbacks
@@ -82,6 +83,17 @@ class Settings(bpy.types.PropertyGroup):
         ],
     )
 
+    target: _setting(
+        FloatProperty,
+        "Target dB",
+        "Refine stops rendering views at this PSNR. Above 30 is good",
+        default=Goal.target,
+        min=1,
+        soft_min=25,
+        soft_max=45,
+        precision=1,
+    )
+
     rig: _setting(EnumProperty, "Rig", "Where the views stand", items=_items(RIGS), default=_QUICK.rig)
     rig_object: _setting(
         PointerProperty,
@@ -92,7 +104,14 @@ class Settings(bpy.types.PropertyGroup):
     )
     photographs: _setting(BoolProperty, "Photographs", "Use the cameras' background images in place of renders")
     selected_only: _setting(BoolProperty, "Frame Selection", "Fit the views to the selected objects")
-    views: _setting(IntProperty, "Views", "How many views to train on", default=_QUICK.views, min=1, max=MAX_VIEWS)
+    views: _setting(
+        IntProperty,
+        "Views",
+        "How many views to train on; for Refine, the most",
+        default=_QUICK.views,
+        min=1,
+        max=MAX_VIEWS,
+    )
     test_views: _setting(
         IntProperty, "Test Views", "Views held out to judge the field", default=_QUICK.test_views, min=0, max=MAX_VIEWS
     )

@@ -57,6 +57,10 @@ class Job:
         still_running = worker.is_running()
         for event in worker.read_events():
             self._show(event)
+            try:
+                worker.listen(event)
+            except Exception as error:  # The worker goes on, and must still be watched.
+                self._show(Note(str(explain(error)), "warning"))
         if not still_running:
             worker.ask_to_stop()  # Closes our end of its pipe.
             self._advance(lambda: self._hand_back(worker))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Event, EventReader, Failure, Result
+from viewsmith.exchange.events import Event, EventReader, Failure, Report, Result, ignore
 
 _SECONDS_BEFORE_KILL = 5.0
 
@@ -20,13 +20,14 @@ class Command:
     title: str  # Shown until the worker reports a stage of its own.
     program: Sequence[str]  # What comes before the worker's flags.
     arguments: Sequence[object]
+    listen: Report = ignore  # Is told of the worker's events as they come.
 
 
 class Worker:
     def __init__(self, command: Command, folder: Path, *, takes_requests: bool = False) -> None:
         """`folder` is new and the worker's own. One that `takes_requests` reads its standard input itself."""
         folder.mkdir()
-        self._title = command.title
+        self._title, self.listen = command.title, command.listen
         self._log = folder / "output.log"
         self._events = EventReader(folder / "events.jsonl")
         self._result: dict[str, Any] = {}

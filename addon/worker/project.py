@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.comparison import SCORES_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.refinement import COVERAGE_FILE, HISTORY_FILE, History
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
 from viewsmith.exchange.transforms import split_file
 
@@ -68,6 +69,11 @@ class Project:
         """Training again never replaces an earlier result."""
         return Run(self, self._unused_name("r*", method))
 
+    def last_refined(self) -> "Run | None":
+        """It has no field yet during its first round."""
+        files = sorted(self.root.glob(f"runs/*/{HISTORY_FILE}"), key=lambda file: file.stat().st_mtime_ns)
+        return Run(self, files[-1].parent.name) if files else None
+
     def new_solved(self) -> Path:
         return self.root / "solved" / self._unused_name("solved", "photos")
 
@@ -107,6 +113,10 @@ class Run:
         return self.renders / "linear"
 
     @property
+    def coverage_file(self) -> Path:
+        return self.folder / COVERAGE_FILE
+
+    @property
     def revision(self) -> int:
         return (self.folder / CHECKPOINT_FILE).stat().st_mtime_ns
 
@@ -118,6 +128,10 @@ class Run:
     def model_id(self) -> str | None:
         record = _read(_read_checkpoint_record, self.folder / CHECKPOINT_FILE)
         return None if record is None else record.model_id
+
+    @property
+    def history(self) -> History | None:
+        return _read(History.load, self.folder / HISTORY_FILE)
 
     @property
     def is_of_capture(self) -> bool:

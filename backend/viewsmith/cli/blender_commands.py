@@ -1,26 +1,23 @@
 """Commands that start Blender. The add-on does the work and parses the arguments; its events are passed on."""
 
-import importlib.util
-import os
-import shutil
 import subprocess
-import sys
 import tempfile
-from contextlib import suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import typer
 
+from viewsmith.cli.blender_process import find_blender, running_blender
 from viewsmith.cli.reporting import reporter
+from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.capture_arguments import Parser, add_capture_arguments, settings_from
-from viewsmith.exchange.capture_launch import blender_command
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventReader, Failure, Result
+from viewsmith.exchange.events import Result
+from viewsmith.exchange.refinement import Goal, add_refine_arguments
 
 app = typer.Typer()
 
 _FORWARDING = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
-_POLL_SECONDS = 0.1
 
 
 @app.command(context_settings=_FORWARDING)
@@ -33,58 +30,49 @@ def capture(context: typer.Context) -> None:
 
 
 @app.command(context_settings=_FORWARDING)
+def refine(context: typer.Context) -> None:
+    """Capture and train in rounds, rendering only the views that the field lacks."""
+    parser = Parser(prog="viewsmith refine", description=refine.__doc__)
+    add_refine_arguments(parser)
+    arguments = parser.parse_args(context.args)
+    goal = Goal.of(arguments)
+    if arguments.blend is None or not arguments.blend.is_file():
+        parser.error(f"there is no file {arguments.blend}" if arguments.blend else "no .blend file was given")
+    # Blender fills in what is left out from the project, so only what was given can be checked here.
+    if settings_from(arguments, CaptureSettings(rig_object="stored")).test_views < 1:
+        parser.error("refining needs at least one held-out view")
+    with _holding_project(arguments.project), tempfile.TemporaryDirectory(prefix="viewsmith-") as desk:
+        studio = ["studio", f"--desk={desk}", *context.args]
+        with running_blender(arguments.blender_command or find_blender(), studio) as blender:
+            from viewsmith import refining  # While Blender reads the scene.
+
+            job = refining.Job(goal, Path(desk), blender.next_result, arguments.device, arguments.preview)
+            _finish(refining.refine(job, reporter))
+
+
+@app.command(context_settings=_FORWARDING)
 def demo(context: typer.Context) -> None:
     """Run the whole loop on a built-in scene."""
     if {"-h", "--help"} & set(context.args):
-        raise typer.Exit(subprocess.run([*_blender(), "demo", "--help"], check=False).returncode)
+        raise typer.Exit(subprocess.run([*find_blender(), "demo", "--help"], check=False).returncode)
     _run_in_blender(["demo", *context.args])
 
 
-def _blender() -> list[str]:
-    """The program that VIEWSMITH_BLENDER names, or else this Python's bpy module, or else `blender` on the path."""
-    named = os.environ.get("VIEWSMITH_BLENDER")
-    binary = "" if not named and importlib.util.find_spec("bpy") else shutil.which(named or "blender")
-    addon = importlib.util.find_spec("viewsmith_addon")
-    if binary is None or addon is None or addon.origin is None:
-        raise ViewsmithError(
-            f"Blender was not found{f' at {named}' if named else ''}.",
-            'Install it with pip install "viewsmith[blender]", or set VIEWSMITH_BLENDER to the Blender program.',
-        )
-    return blender_command(Path(addon.origin).parent, binary)
+def _holding_project(project: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock, Timeout
+
+    project.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(project / ".refine.lock").acquire(blocking=False)
+    except Timeout:
+        raise ViewsmithError(f"Another job is refining {project}.", "Wait for it, or choose another folder.") from None
 
 
 def _run_in_blender(arguments: list[str]) -> None:
-    with tempfile.TemporaryDirectory(prefix="viewsmith-") as scratch:
-        events, log = Path(scratch, "events.jsonl"), Path(scratch, "blender.log")
-        command = [*_blender(), f"--events={events}", "--stop-with-stdin", *arguments]
-        environment = {"VIEWSMITH_PYTHON": sys.executable, **os.environ}
-        with log.open("wb") as chatter:
-            output = None if os.environ.get("VIEWSMITH_TRACEBACK") else chatter
-            # Leaving the block closes Blender's input, which stops it, and waits for that.
-            with subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment
-            ) as child:
-                finished = _relay(child, EventReader(events))
-        if not finished:
-            last_words = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1:]
-            raise ViewsmithError(
-                " ".join([f"Blender ended early, with exit code {child.returncode}.", *last_words]),
-                "Run the command again to continue. VIEWSMITH_TRACEBACK=1 shows all that Blender says.",
-            )
+    with running_blender(find_blender(), arguments) as blender:
+        _finish(blender.next_result(reporter))
 
 
-def _relay(child: subprocess.Popen[bytes], events: EventReader) -> bool:
-    """Pass events on until the child ends. Returns whether it came to a result."""
-    finished = ended = False
-    while not ended:
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_POLL_SECONDS)
-            ended = True
-        for event in events.read():
-            if isinstance(event, Failure):
-                raise ViewsmithError(event.message, event.remedy)
-            reporter(event)
-            if isinstance(event, Result) and "summary" in event.values:
-                finished = True
-                print(event.values["summary"])
-    return finished or child.returncode == 0
+def _finish(values: dict) -> None:
+    reporter(Result(values))
+    print(values["summary"])

@@ -8,6 +8,8 @@ from typing import NoReturn
 from viewsmith.exchange.capture import PRESETS, RIGS, WORLDS, CaptureSettings, Shard
 from viewsmith.exchange.errors import ViewsmithError
 
+VIEW_OPTIONS = ("rig", "test_views", "size", "samples", "frame", "world", "engine", "subject", "rig_object")
+
 
 class Parser(argparse.ArgumentParser):
     """Fails as everything else does, so that a parent process hears why."""
@@ -30,22 +32,29 @@ def add_moment_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--engine", metavar="ID", help="CYCLES, BLENDER_EEVEE or BLENDER_WORKBENCH (the scene's)")
 
 
+def add_view_arguments(parser: argparse.ArgumentParser) -> None:
+    """What `capture` and `refine` share: `VIEW_OPTIONS`."""
+    quick, add = CaptureSettings(), parser.add_argument
+    add("--rig", choices=RIGS, help=f"where the views stand ({quick.rig})")
+    add("--test-views", type=int, metavar="N", help=f"held-out views ({quick.test_views})")
+    add("--size", type=_parse_size, metavar="WxH", help=f"pixels ({quick.size[0]}x{quick.size[1]})")
+    add("--samples", type=int, metavar="N", help=f"per pixel ({quick.samples})")
+    add_moment_arguments(parser)
+    add("--subject", action="append", metavar="OBJECT", help="frame this object; may be repeated")
+    add("--rig-object", metavar="OBJECT", help="the mesh whose faces the mesh rig uses")
+
+
 def add_capture_arguments(parser: argparse.ArgumentParser) -> None:
     quick = CaptureSettings()
     add_file_arguments(parser)
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="a new folder, or an earlier capture to continue")
     add("--shard", type=Shard.parse, default=Shard(), metavar="I/N", help="render only share I of N, counted from 1")
+    add("--set-aside", action="store_true", help="if DIR holds views that refine chose, rename it to DIR-1 first")
     add("--preset", choices=PRESETS, default="quick", help="what the other options default to")
-    add("--rig", choices=RIGS, help=f"where the views stand ({quick.rig})")
     add("--views", type=int, metavar="N", help=f"training views ({quick.views})")
-    add("--test-views", type=int, metavar="N", help=f"held-out views ({quick.test_views})")
     add("--val-views", type=int, metavar="N", help=f"validation views ({quick.val_views})")
-    add("--size", type=_parse_size, metavar="WxH", help=f"pixels ({quick.size[0]}x{quick.size[1]})")
-    add("--samples", type=int, metavar="N", help=f"per pixel ({quick.samples})")
-    add_moment_arguments(parser)
-    add("--subject", action="append", metavar="OBJECT", help="frame this object; may be repeated")
-    add("--rig-object", metavar="OBJECT", help="the mesh whose faces the mesh rig uses")
+    add_view_arguments(parser)
     switch = argparse.BooleanOptionalAction
     add("--depth", action=switch, help="write z-depth (on)")
     add("--normals", action=switch, help="write world-space normals (off)")
@@ -54,17 +63,20 @@ def add_capture_arguments(parser: argparse.ArgumentParser) -> None:
     add("--photographs", action=switch, help="use the cameras' background images in place of renders (off)")
 
 
-def settings_from(arguments: argparse.Namespace) -> CaptureSettings:
-    given = {field.name: getattr(arguments, field.name) for field in fields(CaptureSettings)}
-    given["subject"] = tuple(given["subject"] or ())
-    return replace(PRESETS[arguments.preset], **{name: value for name, value in given.items() if value is not None})
+def settings_from(arguments: argparse.Namespace, defaults: CaptureSettings | None = None) -> CaptureSettings:
+    given = {field.name: getattr(arguments, field.name, None) for field in fields(CaptureSettings)}
+    given["subject"] = given["subject"] and tuple(given["subject"])
+    defaults = defaults or PRESETS[arguments.preset]
+    return replace(defaults, **{name: value for name, value in given.items() if value is not None})
 
 
-def arguments_for(settings: CaptureSettings) -> list[str]:
+def arguments_for(settings: CaptureSettings, only: tuple[str, ...] | None = None) -> list[str]:
     """Values are joined to their flags, so that an object named like an option stays a name."""
     values = asdict(settings) | {"size": "{}x{}".format(*settings.size)}
     arguments = [f"--subject={name}" for name in values.pop("subject")]
     for name, value in values.items():
+        if only and name not in only:
+            continue
         flag = name.replace("_", "-")
         if isinstance(value, bool):
             arguments.append(f"--{flag}" if value else f"--no-{flag}")

@@ -21,7 +21,7 @@ from viewsmith.methods import load_method, replicas
 from viewsmith.methods.contract import Trainer, TrainingSet
 from viewsmith.methods.space import FieldSpace
 from viewsmith.runs import holding_run, read_tensors, reading_checkpoint
-from viewsmith.training.plan import Plan, Request, plan_for, record_for
+from viewsmith.training.plan import Plan, Request, plan_for, record_for, views_trained_on
 from viewsmith.training.preview import Preview
 from viewsmith.training.schedule import Schedule
 
@@ -55,7 +55,8 @@ def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Rep
         started = time.monotonic()
         schedule = Schedule(request.run, record_for(plan, request.run, dataset, photos), started)
         try:
-            trainer = _trainer(request, plan, _training_set(schedule.record, dataset, photos), device)
+            known = views_trained_on(plan.earlier.dataset_digest, photos) if plan.earlier else 0
+            trainer = _trainer(request, plan, training_set(schedule.record, dataset, photos), known, device)
             with stop_requests() as stop:
                 return schedule.follow(trainer, stop, report, preview)
         except Exception as error:
@@ -89,17 +90,22 @@ def _training_dataset(path: Path, report: Report) -> Dataset:
     return dataset
 
 
-def _training_set(record: RunRecord, dataset: Dataset, photos: list[Photo]) -> TrainingSet:
+def training_set(record: RunRecord, dataset: Dataset, photos: list[Photo]) -> TrainingSet:
     space = FieldSpace(record.centre, record.radius)
     photographed = dataset.view_transform is None and all(photo.rgba[..., 3].all() for photo in photos[:8])
     points = dataset.points and space.points(dataset.points)
     return TrainingSet([space.photo(photo) for photo in photos], points, record.bounded, photographed, record.options)
 
 
-def _trainer(request: Request, plan: Plan, data: TrainingSet, device: torch.device) -> Trainer:
+def _trainer(request: Request, plan: Plan, data: TrainingSet, known: int, device: torch.device) -> Trainer:
+    """`known` is how many of the photos the run has been trained on."""
     method = load_method(plan.method)
     if plan.earlier is None:
         return method.start(data, plan.budget, device, request.seed)
     with reading_checkpoint(request.run):
         field, state = read_tensors(request.run, "field"), read_tensors(request.run, "trainer")
+        if known < len(data.photos):
+            from viewsmith.methods.splats.extension import extend
+
+            field, state = extend(data, known, device, field, state)
         return method.resume(data, plan.budget, device, field, state)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from viewsmith.datasets.model import Dataset, Photo
+from viewsmith.exchange import refinement
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
 from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS
@@ -105,9 +106,11 @@ def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo]) -> 
         "budget_steps": plan.budget.steps,
     }
     if plan.earlier is not None:
-        if plan.earlier.dataset_digest != current["dataset_digest"]:
+        if plan.earlier.dataset_digest == current["dataset_digest"]:
+            return replace(plan.earlier, **current)
+        if plan.method != refinement.METHOD or not views_trained_on(plan.earlier.dataset_digest, photos):
             raise other_views(dataset.path, run)
-        return replace(plan.earlier, **current)
+        return replace(plan.earlier, **current, progress=0.0)  # Views that were added get a whole schedule.
     space, bounded = find_space(photos, dataset.points)
     return RunRecord(
         method=plan.method,
@@ -121,6 +124,10 @@ def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo]) -> 
         bounded=bounded,
         **current,
     )
+
+
+def views_trained_on(digest: str, photos: list[Photo]) -> int:
+    return next((count for count in range(len(photos), 0, -1) if digest_of(photos[:count]) == digest), 0)
 
 
 def _relative(path: Path, start: Path) -> str:

@@ -37,13 +37,13 @@ def first_splats(data: TrainingSet, count: int, seed: int) -> Tensor:
     """A table of about `count` splats."""
     random = np.random.default_rng(seed)
     if with_depth := [photo for photo in data.photos if photo.depth is not None and photo.depth.any()]:
-        parts = [_on_depth(photo, math.ceil(count / len(with_depth)), data, random) for photo in with_depth]
+        parts = [on_depth(photo, math.ceil(count / len(with_depth)), data, random) for photo in with_depth]
     else:
         parts = [] if data.points is None else [_on_points(data.points, count // 2, data.bounded, random)]
         rest = count - sum(len(part.positions) for part in parts)
         parts.append(_on_hull(data.photos, rest, random) if data.bounded else _along_rays(data, rest, random))
-    seeds = _joined(parts)
-    table = _splats_at(seeds, random)
+    seeds = joined(parts)
+    table = splats_at(seeds, random)
     if data.is_opaque:
         table = torch.cat([table, _dome(seeds, data.photos, random)])
     return table
@@ -58,12 +58,12 @@ def _dome(seeds: Seeds, photos: list[Photo], random: Generator) -> Tensor:
     weights = np.exp(50 * directions @ (seeds.positions[far].T / (distances[far] + 1e-9)))
     colours = weights @ seeds.colours[far] / weights.sum(axis=1, keepdims=True)
     radius = 1.5 * _HORIZON * max(distance_of(photo.camera) for photo in photos)
-    table = _splats_at(Seeds(directions * radius, colours), random)
+    table = splats_at(Seeds(directions * radius, colours), random)
     table[:, cloud.LOG_SCALE], table[:, cloud.OPACITY_LOGIT] = math.log(radius * math.sqrt(12 / _DOME_SPLATS)), 4.0
     return table
 
 
-def _joined(parts: list[Seeds]) -> Seeds:
+def joined(parts: list[Seeds]) -> Seeds:
     return Seeds(np.concatenate([part.positions for part in parts]), np.concatenate([part.colours for part in parts]))
 
 
@@ -84,10 +84,12 @@ def _at_pixels(photo: Photo, pixels: Pixels, depths: NDArray[np.floating], rando
     return Seeds(photo.camera.unproject(within, depths), photo.rgba[pixels][:, :3] / 255)
 
 
-def _on_depth(photo: Photo, count: int, data: TrainingSet, random: Generator) -> Seeds:
+def on_depth(
+    photo: Photo, count: int, data: TrainingSet, random: Generator, where: NDArray[np.bool_] | bool = True
+) -> Seeds:
     """A pixel that shows but has no depth is the sky in a render, and just a gap in a sensor's depth."""
     assert photo.depth is not None
-    pixels = _draw_pixels(photo, count, random, photo.depth > 0 if data.bounded else True)
+    pixels = _draw_pixels(photo, count, random, where & (photo.depth > 0) if data.bounded else where)
     horizon = _HORIZON * distance_of(photo.camera)
     unknown = _guess_depths(photo.camera, None, len(pixels[0]), random) if data.photographed else horizon
     depths = photo.depth[pixels]
@@ -112,7 +114,7 @@ def _along_rays(data: TrainingSet, count: int, random: Generator) -> Seeds:
         parts.append(
             _at_pixels(photo, pixels, _guess_depths(photo.camera, data.points, len(pixels[0]), random), random)
         )
-    seeds = _joined(parts)
+    seeds = joined(parts)
     # One camera's background is right in front of the camera opposite, where it would become a floater.
     positions = torch.from_numpy(seeds.positions).float()
     clear = torch.ones(len(positions), dtype=torch.bool)
@@ -135,7 +137,7 @@ def _on_hull(photos: list[Photo], count: int, random: Generator) -> Seeds:
     return Seeds(positions, np.full_like(positions, 0.4))
 
 
-def _splats_at(seeds: Seeds, random: Generator) -> Tensor:
+def splats_at(seeds: Seeds, random: Generator) -> Tensor:
     positions, colours = torch.from_numpy(seeds.positions).float(), torch.from_numpy(seeds.colours).float()
     order = cloud.morton_order(positions)
     table = torch.zeros(len(positions), PARAMETER_ROWS)

@@ -1,0 +1,81 @@
+"""The add-on, running in a background Blender that cannot outlive this process."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from viewsmith.exchange.capture_launch import blender_command
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Event, EventReader, Failure, Report, Result
+from viewsmith.exchange.stopping import STOPPED_EXIT_CODE
+
+_POLL_SECONDS = 0.02
+
+
+def find_blender() -> list[str]:
+    """The program that VIEWSMITH_BLENDER names, or else this Python's bpy module, or else `blender` on the path."""
+    named = os.environ.get("VIEWSMITH_BLENDER")
+    binary = "" if not named and importlib.util.find_spec("bpy") else shutil.which(named or "blender")
+    addon = importlib.util.find_spec("viewsmith_addon")
+    if binary is None or addon is None or addon.origin is None:
+        raise ViewsmithError(
+            f"Blender was not found{f' at {named}' if named else ''}.",
+            'Install it with pip install "viewsmith[blender]", or set VIEWSMITH_BLENDER to the Blender program.',
+        )
+    return blender_command(Path(addon.origin).parent, binary)
+
+
+class BlenderProcess:
+    def __init__(self, child: subprocess.Popen[bytes], events: Path, log: Path) -> None:
+        self._child, self._reader, self._log = child, EventReader(events), log
+        self._events = self._until_it_ends()
+
+    def next_result(self, report: Report) -> dict[str, Any]:
+        """Wait for it, and pass on what comes before it."""
+        for event in self._events:
+            if isinstance(event, Failure):
+                raise ViewsmithError(event.message, event.remedy)
+            if isinstance(event, Result):
+                return event.values
+            report(event)
+        if self._child.returncode == STOPPED_EXIT_CODE:
+            raise KeyboardInterrupt
+        last_words = self._log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1:]
+        raise ViewsmithError(
+            " ".join([f"Blender ended early, with exit code {self._child.returncode}.", *last_words]),
+            "Run the command again to continue. VIEWSMITH_TRACEBACK=1 shows all that Blender says.",
+        )
+
+    def _until_it_ends(self) -> Iterator[Event]:
+        while self._child.poll() is None:
+            yield from self._reader.read()
+            time.sleep(_POLL_SECONDS)
+        yield from self._reader.read()
+
+
+@contextmanager
+def running_blender(blender: list[str], arguments: list[str]) -> Iterator[BlenderProcess]:
+    with tempfile.TemporaryDirectory(prefix="viewsmith-") as scratch:
+        events, log = Path(scratch, "events.jsonl"), Path(scratch, "blender.log")
+        command = [*blender, f"--events={events}", "--stop-with-stdin", *arguments]
+        environment = {"VIEWSMITH_PYTHON": sys.executable, **os.environ}
+        with log.open("wb") as chatter:
+            output = None if os.environ.get("VIEWSMITH_TRACEBACK") else chatter
+            # Leaving the block closes Blender's input, which stops it, and waits for that.
+            with subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                creationflags=0 if sys.stderr.isatty() else getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            ) as child:
+                yield BlenderProcess(child, events, log)
