@@ -1,5 +1,6 @@
 """Pointing a scene's backgrounds, strip and compositor images at its chosen run, as the project folder has it now."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -73,5 +74,5 @@ def _write_wipe(truth: Path, field: Path, position: float) -> Path:
     """Through a file, because Blender would ask to save an image whose pixels were set."""
     path = Path(bpy.app.tempdir, "viewsmith-wipe.png")
     left, right = ((stored_pixels(side) * 255 + 0.5).astype(np.uint8) for side in (truth, field))
-    path.write_bytes(encode_png(wipe(left, right, position), compression=0))
+    path.write_bytes(encode_png(wipe(left, right, position), lambda rows: zlib.compress(rows, 0)))
     return path

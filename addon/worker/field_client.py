@@ -32,7 +32,7 @@ class FieldClient:
 
     def ask(self, subject: Subject, camera: Camera) -> Path:
         """Returns the ticket for `collect`."""
-        reply = self._folder / f"{next(self._numbers)}.npz"
+        reply = self._folder / f"{next(self._numbers)}.reply"
         self.worker.send(Request(subject.source, subject.placement.camera(camera), reply).encode())
         return reply
 

@@ -1,8 +1,7 @@
 """Scoring a run on the views that it never trained on."""
 
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +9,15 @@ import numpy as np
 from viewsmith import scores
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.images import for_each_view, load_photo
-from viewsmith.datasets.model import Dataset, View
+from viewsmith.datasets.model import Dataset, Photo, View
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, ignore, progress_of
-from viewsmith.exchange.report import Score, write_report
+from viewsmith.exchange.events import Report, ignore
+from viewsmith.exchange.pictures import Picture
 from viewsmith.exchange.run_record import read_record
-from viewsmith.pictures import over_white, straight_rgba
-from viewsmith.runs import Model, digest_of, other_views
+from viewsmith.pictures import levels_over_white, over_white, straight_rgba
+from viewsmith.report import Score, write_report
+from viewsmith.runs import Model, other_views, views_trained_on
+from viewsmith.threads import Stage, in_threads
 
 Metric = Callable[[scores.Picture, scores.Picture, scores.Valid], float]
 METRICS: dict[str, Metric] = {"psnr": scores.psnr, "ssim": scores.ssim}
@@ -42,33 +43,45 @@ class Examination:
             raise ViewsmithError(f"{dataset.path} has no held-out images.", "Give it test views, and score it again.")
         # Otherwise these views may show another scene, or be ones that the run was trained on.
         photos = for_each_view(lambda view: load_photo(view, record.downscale), dataset.usable("train"), "", ignore)
-        if digest_of(photos) != record.dataset_digest:
+        if not views_trained_on(record.dataset_digest, photos):
             raise other_views(dataset.path, run)
         return cls(model, views, record.downscale)
 
     def pictures(self, index: int) -> tuple[scores.Picture, scores.Picture, scores.Valid]:
         """Truth and field over white, the field as `render` writes it, and the pixels that count."""
-        photo = load_photo(self.views[index], self.downscale)
-        if photo.valid is not None and not photo.valid.any():
-            raise ViewsmithError(f"The mask of {self.views[index].name} hides every pixel.", "Remove that view.")
-        return over_white(photo.rgba), over_white(straight_rgba(self.model.render(photo.camera))), photo.valid
+        return self._beside_truth(self.views[index], self._render(self.views[index]))
 
     def score(self, metrics: dict[str, Metric], report: Report) -> dict:
-        """The mean of each metric, and under "views" each view's name and scores."""
-        rows: list[dict] = []
-        started = time.monotonic()
-        for index, view in enumerate(self.views):
-            pictures = self.pictures(index)
-            rows.append({"name": view.name} | {name: metric(*pictures) for name, metric in metrics.items()})
-            report(progress_of("Scoring", len(rows), len(self.views), (time.monotonic() - started) / len(rows)))
+        """The mean of each metric, and under "views" each view's name and scores. Metrics are called from threads."""
+
+        def row(rendered: tuple[View, Picture]) -> dict:
+            pictures = self._beside_truth(*rendered)
+            return {"name": rendered[0].name} | {name: metric(*pictures) for name, metric in metrics.items()}
+
+        largest = max(view.camera.width * view.camera.height for view in self.views)
+        stage = Stage("Scoring", len(self.views), scores.BYTES_A_PIXEL * largest)
+        rows = list(in_threads(row, ((view, self._render(view)) for view in self.views), stage, report))
         return {name: float(np.mean([row[name] for row in rows])) for name in metrics} | {"views": rows}
 
     def write_report(self, path: Path, title: str, scored: dict, facts: dict[str, str]) -> None:
         """`scored` is what `score` returned."""
 
-        def pictures(index: int) -> tuple[np.ndarray, np.ndarray]:
-            truth, field = (np.rint(picture * 255).astype(np.uint8) for picture in self.pictures(index)[:2])
-            return truth, field
+        def pictures(index: int) -> tuple[Picture, Picture]:
+            view = self.views[index]
+            return levels_over_white(self._truth(view).rgba), levels_over_white(self._render(view))
 
         rows = [Score(row["name"], row["psnr"], row["ssim"]) for row in scored["views"]]
         write_report(path, title, rows, pictures, facts)
+
+    def _render(self, view: View) -> Picture:
+        return straight_rgba(self.model.render(view.camera.downscaled(self.downscale)))
+
+    def _truth(self, view: View) -> Photo:
+        photo = load_photo(replace(view, depth=None), self.downscale)
+        if photo.valid is not None and not photo.valid.any():
+            raise ViewsmithError(f"The mask of {view.name} hides every pixel.", "Remove that view.")
+        return photo
+
+    def _beside_truth(self, view: View, field: Picture) -> tuple[scores.Picture, scores.Picture, scores.Valid]:
+        photo = self._truth(view)
+        return over_white(photo.rgba), over_white(field), photo.valid

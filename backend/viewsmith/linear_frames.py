@@ -1,29 +1,37 @@
 """Frames in scene-linear colour, for the parts of Blender that tone-map what they are given."""
 
-import time
+import math
 from pathlib import Path
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
-from torch.nn.functional import grid_sample
 
+from viewsmith.datasets.decoding import image_size
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, progress_of
+from viewsmith.exchange.events import Report
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.requests import NO_DEPTH
 from viewsmith.exchange.view_table import ViewTable
+from viewsmith.kernels.cpu.pictures import undo_view
+from viewsmith.threads import Stage, in_threads
+
+Floats = NDArray[np.float32]
+
+_BYTES_A_PIXEL = 64
 
 
-def linear_premultiplied(view: ViewTable, straight: Tensor) -> Tensor:
-    """From display-encoded RGBA [height, width, 4]. `ViewTable.linear_from_display`, at the speed that frames need."""
-    table = torch.from_numpy(view.code_from_display).to(straight).permute(3, 2, 1, 0)
-    place = straight[None, None, :, :, :3] * 2 - 1
-    code = grid_sample(table[None], place, padding_mode="border", align_corners=True)[0, :, 0].permute(1, 2, 0)
-    alpha = straight[..., 3:]
-    return torch.cat([view.scale.toe * torch.expm1(view.scale.growth * code) * alpha, alpha], dim=-1)
+def linear_premultiplied(view: ViewTable, rgba: Floats, *, is_straight: bool, channels: int = 4) -> Floats:
+    """From display-encoded [height, width, 4]. `ViewTable.linear_from_display`, at the speed that frames need.
+
+    Channels after the fourth are left for the caller to fill.
+    """
+    table = np.pad(view.code_from_display.astype(np.float32), [(0, 0)] * 3 + [(0, 1)])
+    linear = np.empty((*rgba.shape[:2], channels), np.float32)
+    pixels = np.ascontiguousarray(rgba, np.float32).reshape(-1, 4)
+    undo_view(pixels, is_straight, table, view.scale.toe, view.scale.growth, linear.reshape(-1, channels))
+    return linear
 
 
 def linearise(frames: Path, out: Path, view: ViewTable, depth_scale: float, report: Report) -> int:
@@ -32,14 +40,16 @@ def linearise(frames: Path, out: Path, view: ViewTable, depth_scale: float, repo
     if not files:
         raise ViewsmithError(f"{frames} holds no frames.", "Render them first.")
     claim_folder(out, "linear-sequence")
-    started = time.perf_counter()
-    for done, file in enumerate(files, 1):
+
+    def convert(file: Path) -> None:
         with Image.open(file) as picture, Image.open(frames / "depth" / f"{file.stem}.tif") as depths:
-            straight, depth = torch.from_numpy(np.array(picture.convert("RGBA"))) / 255, np.array(depths)
-        _write_exr(out / "colour" / f"{file.stem}.exr", "RGBA", linear_premultiplied(view, straight).half().numpy())
+            straight, depth = np.asarray(picture.convert("RGBA")) / np.float32(255), np.asarray(depths)
+        colour = linear_premultiplied(view, straight, is_straight=True).astype(np.float16)
+        _write_exr(out / "colour" / f"{file.stem}.exr", "RGBA", colour)
         _write_exr(out / "depth" / f"{file.stem}.exr", "Y", np.where(depth < NO_DEPTH, depth * depth_scale, depth))
-        report(progress_of("Preparing for the compositor", done, len(files), (time.perf_counter() - started) / done))
-    return len(files)
+
+    stage = Stage("Preparing for the compositor", len(files), _BYTES_A_PIXEL * math.prod(image_size(files[0])))
+    return len(list(in_threads(convert, files, stage, report)))
 
 
 def _write_exr(path: Path, channels: str, pixels: np.ndarray) -> None:

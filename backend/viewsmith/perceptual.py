@@ -1,6 +1,7 @@
 """LPIPS 0.1 on VGG16 (Zhang et al. 2018): how different two pictures look to people. Lower is closer."""
 
 import hashlib
+import threading
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +20,7 @@ BACKBONE = "timm/vgg16.tv_in1k"
 _BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # Its convolutions, between poolings.
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's.
 _SMALLEST_SIDE = 2 ** (len(_BLOCKS) - 1)
+_ONE_AT_A_TIME = threading.Lock()  # The features of one large picture take gigabytes.
 
 # The published channel weights are a pickle. Its checksum fixes where the floats lie, so it is never unpickled.
 _LINEAR_FILE = "functional/image/lpips_models/vgg.pth"
@@ -31,13 +33,16 @@ class Lpips:
     convolutions: list[list[tuple[Tensor, Tensor]]]  # Weight and bias, block by block.
     channel_weights: list[Tensor]  # [channels], for each block's output.
 
-    @torch.no_grad()
     def __call__(self, a: NDArray[np.float32], b: NDArray[np.float32], valid: NDArray[np.bool_] | None = None) -> float:
         """Pictures are [height, width, 3], from 0 to 1; `valid` [height, width] picks the pixels."""
         if min(a.shape[:2]) < _SMALLEST_SIDE:
             raise ViewsmithError(
                 f"LPIPS needs pictures of {_SMALLEST_SIDE} pixels a side or more.", "Score without it."
             )
+        with _ONE_AT_A_TIME, torch.no_grad():
+            return self._distance(a, b, valid)
+
+    def _distance(self, a: NDArray[np.float32], b: NDArray[np.float32], valid: NDArray[np.bool_] | None) -> float:
         device = self.channel_weights[0].device
         valid = np.ones(a.shape[:2], bool) if valid is None else valid
         counts = torch.tensor(valid[None], dtype=torch.float32, device=device)

@@ -1,22 +1,34 @@
 """Frames as 8-bit pictures."""
 
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from viewsmith.methods.contract import Frame
+from viewsmith.kernels.cpu import pictures
+
+if TYPE_CHECKING:
+    from viewsmith.methods.contract import Frame
 
 
-def straight_rgba(frame: Frame) -> NDArray[np.uint8]:
+def straight_rgba(frame: "Frame") -> NDArray[np.uint8]:
     """As PNG files hold it."""
-    alpha = frame.rgba[..., 3:].clamp(0, 1).mul(255).round()
-    # Dividing by the rounded alpha keeps its rounding out of the composited colour.
-    rgba = frame.rgba * torch.where(alpha > 0, 255 * 255 / alpha, 0)
-    rgba[..., 3:] = alpha
-    return rgba.add_(0.5).clamp_(0, 255).to(torch.uint8).cpu().numpy()
+    from viewsmith.kernels.levels import straight_levels  # It brings torch, which work on files does without.
+
+    return straight_levels(frame.rgba)
 
 
 def over_white(rgba: NDArray[np.uint8]) -> NDArray[np.float32]:
     """[height, width, 3], from 0 to 1."""
-    values = torch.from_numpy(np.ascontiguousarray(rgba)) / 255
-    return ((values[..., :3] - 1) * values[..., 3:] + 1).numpy()
+    return _over_white(rgba, 1.0, 0.0, np.float32)
+
+
+def levels_over_white(rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """[height, width, 3]"""
+    return _over_white(rgba, 255.0, 0.5, np.uint8)
+
+
+def _over_white(rgba: NDArray[np.uint8], white: float, rounding: float, dtype: type[np.generic]) -> NDArray[Any]:
+    rgb = np.empty((*rgba.shape[:-1], 3), dtype)
+    pictures.over_white(rgba.ravel(), white, rounding, rgb.ravel())
+    return rgb

@@ -6,32 +6,31 @@ coordination, and a frame of another model or path is never kept.
 
 import hashlib
 import io
-import os
 import time
 import warnings
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
-from viewsmith.exchange.atomic import replacing
+from viewsmith.encoding import write_float_tiff, write_png
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import Shard
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, progress_of
+from viewsmith.exchange.events import Report
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.requests import NO_DEPTH
 from viewsmith.pictures import straight_rgba
 from viewsmith.runs import Model
+from viewsmith.threads import Stage, in_threads
 
 _STAMP = "Viewsmith"
 _SECONDS = "Viewsmith seconds"
 _PNG_START = b"\x89PNG"
+_BYTES_A_PIXEL = 32
 
 
 @dataclass(frozen=True)
@@ -54,29 +53,24 @@ class Sequence:
         return hashlib.sha256(text.encode() + camera.pixel_from_world.tobytes()).hexdigest()[:32]
 
 
+@dataclass(frozen=True, eq=False)
+class _Rendered:
+    index: int
+    rgba: NDArray[np.uint8]
+    depth: NDArray[np.float32] | None
+    seconds: float
+
+
 def render_sequence(model: Model, sequence: Sequence, report: Report) -> dict[str, float]:
     claim_folder(sequence.folder, "sequence")
     if sequence.with_depth:
         sequence.depth_file(0).parent.mkdir(exist_ok=True)
     seconds = _keep_current_frames(sequence)
     wanted = [index for index in range(len(sequence.cameras)) if sequence.shard.owns(index) and index not in seconds]
-    writers = min(8, os.cpu_count() or 1)
-    writes: deque[Future[None]] = deque()
-    started = time.monotonic()
-    with ThreadPoolExecutor(writers) as pool:
-        for done, index in enumerate(wanted, 1):
-            frame_started = time.monotonic()
-            frame = model.render(sequence.cameras[index])
-            rgba, depth = straight_rgba(frame), None
-            if sequence.with_depth:
-                depth = torch.where(frame.rgba[..., 3] > 0.5 / 255, frame.depth, NO_DEPTH).cpu().numpy()
-            seconds[index] = time.monotonic() - frame_started
-            writes.append(pool.submit(_write_frame, sequence, index, rgba, depth, seconds[index]))
-            if len(writes) > writers:
-                writes.popleft().result()
-            report(progress_of("Rendering", done, len(wanted), (time.monotonic() - started) / done))
-        for write in writes:
-            write.result()
+    largest = max((camera.width * camera.height for camera in sequence.cameras), default=1)
+    frames = (_render_frame(model, sequence, index) for index in wanted)
+    stage = Stage("Rendering", len(wanted), _BYTES_A_PIXEL * largest)
+    seconds |= zip(wanted, in_threads(partial(_write_frame, sequence), frames, stage, report), strict=True)
     mean_seconds = sum(seconds.values()) / max(1, len(seconds))
     return {"frames": len(sequence.cameras), "rendered": len(wanted), "seconds_per_frame": mean_seconds}
 
@@ -118,7 +112,7 @@ def _texts_of_whole_frame(file: Path) -> dict:
 
 
 def _is_whole_depth(file: Path) -> bool:
-    """A compressed TIFF's directory is at its end, so one that opens was written to the end."""
+    """Its directory is at its end, so one that opens was written to the end."""
     try:
         with warnings.catch_warnings(action="error"), Image.open(file):
             return True
@@ -126,17 +120,20 @@ def _is_whole_depth(file: Path) -> bool:
         return False
 
 
-def _write_frame(
-    sequence: Sequence, index: int, rgba: NDArray[np.uint8], depth: NDArray[np.float32] | None, seconds: float
-) -> None:
-    """The colour comes last, because its stamp vouches for the depth too."""
-    if depth is None:
-        sequence.depth_file(index).unlink(missing_ok=True)
+def _render_frame(model: Model, sequence: Sequence, index: int) -> _Rendered:
+    started = time.monotonic()
+    frame = model.render(sequence.cameras[index])
+    rgba, depth = straight_rgba(frame), frame.depth.cpu().numpy() if sequence.with_depth else None
+    return _Rendered(index, rgba, depth, time.monotonic() - started)
+
+
+def _write_frame(sequence: Sequence, frame: _Rendered) -> float:
+    """The colour comes last, because its stamp vouches for the depth too. Returns the frame's seconds."""
+    depth_file = sequence.depth_file(frame.index)
+    if frame.depth is None:
+        depth_file.unlink(missing_ok=True)
     else:
-        with replacing(sequence.depth_file(index)) as partial:
-            Image.fromarray(depth).save(partial, "TIFF", compression="tiff_adobe_deflate")
-    texts = PngImagePlugin.PngInfo()
-    texts.add_text(_STAMP, sequence.stamp(index))
-    texts.add_text(_SECONDS, f"{seconds:.4f}")
-    with replacing(sequence.colour_file(index)) as partial:
-        Image.fromarray(rgba).save(partial, "PNG", pnginfo=texts, compress_level=1)
+        write_float_tiff(depth_file, np.where(frame.rgba[..., 3] > 0, frame.depth, np.float32(NO_DEPTH)))
+    texts = {_STAMP: sequence.stamp(frame.index), _SECONDS: f"{frame.seconds:.4f}"}
+    write_png(sequence.colour_file(frame.index), frame.rgba, texts)
+    return frame.seconds

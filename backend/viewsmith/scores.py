@@ -3,14 +3,17 @@
 import math
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+
+from viewsmith.kernels.cpu import pictures
+from viewsmith.kernels.cpu.memory import aligned_zeros
+from viewsmith.kernels.cpu.ops import LANES
 
 Picture = NDArray[np.float32]
 Valid = NDArray[np.bool_] | None
 
+BYTES_A_PIXEL = 64  # About what two pictures take, from their files to their scores.
 _WINDOW, _SIGMA = 11, 1.5
-_C1, _C2 = 0.01**2, 0.03**2
 
 
 def psnr_of(mean_squared_error: float) -> float:
@@ -19,33 +22,31 @@ def psnr_of(mean_squared_error: float) -> float:
 
 
 def psnr(a: Picture, b: Picture, valid: Valid = None) -> float:
-    squares = np.square(a - b)
-    return psnr_of(float(np.mean(squares if valid is None else squares[valid], dtype=np.float64)))
+    a, b, valid = _for_kernels(a, b, valid)
+    return psnr_of(pictures.squared_error(a.ravel(), b.ravel(), valid.ravel()) / (3 * np.count_nonzero(valid)))
 
 
 def ssim(a: Picture, b: Picture, valid: Valid = None) -> float:
     """Wang et al. 2004: an 11×11 Gaussian window, where it fits whole. It shrinks for a picture smaller than that."""
-    if valid is not None:
-        a = np.where(valid[..., None], a, b)
-    size = min(_WINDOW, *a.shape[:2])
-    taps = torch.exp(-0.5 * ((torch.arange(size) - (size - 1) / 2) / _SIGMA) ** 2)
+    a, b, valid = _for_kernels(a, b, valid)
+    if not valid.all():
+        a = a.copy()
+        a[~valid] = b[~valid]
+    height, width = valid.shape
+    size = min(_WINDOW, height, width)
+    taps = np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / _SIGMA) ** 2)
+    centres = valid[size // 2 :, size // 2 :][: height - size + 1, : width - size + 1]
+    counted = centres.copy() if centres.any() else np.ones(centres.shape, bool)
+    room = (3 * width // LANES + 2) * LANES
+    scratch = aligned_zeros(4, room), aligned_zeros(size, 4, room), aligned_zeros(room)
+    rows = a.reshape(height, -1), b.reshape(height, -1)
+    summed = pictures.similarity(*rows, (taps / taps.sum()).astype(np.float32), counted, *scratch)
+    return summed / (3 * np.count_nonzero(counted))
 
-    def blur(image: torch.Tensor) -> torch.Tensor:
-        for axis in (0, 1):
-            length = image.shape[axis] - size + 1
-            blurred = torch.zeros_like(image.narrow(axis, 0, length))
-            for shift, tap in enumerate((taps / taps.sum()).tolist()):
-                blurred.add_(image.narrow(axis, shift, length), alpha=tap)
-            image = blurred
-        return image
 
-    # In sums and differences the small terms do not cancel away in float32, and four blurs do for five.
-    middle, half_gap = torch.from_numpy((a + b - 1) / 2), torch.from_numpy((a - b) / 2)
-    mean, gap = blur(middle), blur(half_gap)
-    variance, gap_variance = blur(middle**2) - mean**2, blur(half_gap**2) - gap**2
-    brightness = 1 - 4 * gap**2 / (2 * ((mean + 0.5) ** 2 + gap**2) + _C1)
-    similarity = (brightness * (1 - 4 * gap_variance / (2 * (variance + gap_variance) + _C2))).numpy()
-    if valid is not None:
-        centres = valid[size // 2 :, size // 2 :][: similarity.shape[0], : similarity.shape[1]]
-        similarity = similarity[centres] if centres.any() else similarity
-    return float(similarity.mean(dtype=np.float64))
+def _for_kernels(a: Picture, b: Picture, valid: Valid) -> tuple[Picture, Picture, NDArray[np.bool_]]:
+    """They check no bounds."""
+    valid = np.ones(a.shape[:2], bool) if valid is None else valid
+    if not a.shape == b.shape == (*valid.shape, 3):
+        raise ValueError(f"pictures of {a.shape} and {b.shape} cannot be scored on {valid.shape} pixels")
+    return np.ascontiguousarray(a, np.float32), np.ascontiguousarray(b, np.float32), valid

@@ -21,8 +21,6 @@ from viewsmith.exchange.view_table import ViewTable
 def serve(report: Report) -> None:
     """Answer requests until standard input closes."""
     requests = _requests()  # Before torch is imported, so that the parent is never outlived by those seconds.
-    import torch
-
     from viewsmith.devices import choose_device
     from viewsmith.linear_frames import linear_premultiplied
     from viewsmith.runs import Model, load_run
@@ -40,10 +38,10 @@ def serve(report: Report) -> None:
 
         def render(camera: Camera) -> Pixels:
             frame = model.render(camera)
-            alpha = frame.rgba[..., 3:]
-            straight = torch.cat([frame.rgba[..., :3] / alpha.clamp_min(1e-6), alpha], dim=-1)
-            depth = torch.where(frame.depth > 0, frame.depth, NO_DEPTH)
-            return torch.cat([linear_premultiplied(view, straight), depth[..., None]], dim=-1).cpu().numpy()
+            pixels = linear_premultiplied(view, frame.rgba.cpu().numpy(), is_straight=False, channels=5)
+            depth = frame.depth.cpu().numpy()
+            pixels[..., 4] = np.where(depth > 0, depth, np.float32(NO_DEPTH))
+            return pixels
 
         return render
 

@@ -52,7 +52,8 @@ def test_staging_gives_blender_pinhole_cameras_with_matching_photographs(tmp_pat
     source = colmap_dataset(tmp_path / "source", camera="OPENCV 48 32 60 62 22.5 17.25 -0.3 0 0 0")
     save_image(source / "images/a.png", noise(channels=4))
     (source / "images/c.png").unlink()
-    viewsmith("--events", tmp_path / "events", "stage", source, "--out", tmp_path / "out", "--longest-side", "24")
+    options = "--out", tmp_path / "out", "--longest-side", "24"
+    viewsmith("--events", tmp_path / "events", "stage", source, *options, without=("torch",))
     staged = read_transforms(tmp_path / "out/cameras.json")
     assert_same_cameras(staged.frames, true_cameras(3))
     assert [frame.image for frame in staged.frames] == ["photos/0001.png", "photos/0002.jpg", None]

@@ -94,9 +94,9 @@ def evaluate(
     """Score a run on its dataset's held-out views, over white."""
     from viewsmith.devices import choose_device
     from viewsmith.evaluation import METRICS, Examination
-    from viewsmith.exchange.report import check_report_path
     from viewsmith.exchange.run_record import read_record
     from viewsmith.perceptual import load_lpips
+    from viewsmith.report import check_report_path
     from viewsmith.runs import load_run
 
     record = read_record(run)

@@ -1,11 +1,9 @@
 """Views as pixels: decoded, masked, undistorted and resized."""
 
-import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,11 +17,10 @@ from viewsmith.datasets.lenses import Undistortion, undistortion
 from viewsmith.datasets.model import Photo, View
 from viewsmith.datasets.spilling import spill
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Report, ignore, progress_of
+from viewsmith.exchange.events import Note, Report, ignore
+from viewsmith.threads import Stage, in_threads
 
 MAX_BYTES_IN_MEMORY = 4 * 10**9  # Larger sets of photos go to a mapped file.
-_PIXELS_IN_FLIGHT = 200_000_000
-_SECONDS_BETWEEN_REPORTS = 0.1
 _NO_DEPTH = 1e9  # Blender gives the background 1e10.
 
 _Outcome = TypeVar("_Outcome")
@@ -86,22 +83,7 @@ def for_each_view(
 ) -> Iterator[_Outcome]:
     """`work` on every view, in order and in threads, with a bounded number of results waiting."""
     largest = max((view.camera.width * view.camera.height for view in views), default=1)
-    threads = max(1, min(os.cpu_count() or 1, 16, _PIXELS_IN_FLIGHT // largest))
-    ahead = 2 * threads
-    started = reported = time.monotonic()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        pending = [pool.submit(work, view) for view in views[:ahead]]
-        for done in range(1, len(views) + 1):
-            outcome = pending.pop(0).result()
-            pending += [pool.submit(work, view) for view in views[done + ahead - 1 : done + ahead]]
-            now = time.monotonic()
-            if now - reported > _SECONDS_BETWEEN_REPORTS or done == len(views):
-                reported = now
-                report(progress_of(stage, done, len(views), (now - started) / done))
-            yield outcome
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return in_threads(work, views, Stage(stage, len(views), 10 * largest), report)
 
 
 def _read_view(view: View) -> Image.Image:
@@ -146,15 +128,22 @@ def _read_pass(view: View, path: Path) -> NDArray[np.float32]:
 
 def _load_valid(view: View, warp: Undistortion | None, size: _Size) -> NDArray[np.bool_] | None:
     """A pixel is valid only if nothing ignored went into it."""
-    ignored = [Image.fromarray(np.float32(1) - warp.valid)] if warp else []
+    valid = [_seen_through(warp, size)] if warp else []
     for mask in view.masks:
         plane = _read_pass(view, mask.path)
         # JPEG leaves no exact zeros.
         is_zero = plane < 128 if mask.path.suffix.lower() in (".jpg", ".jpeg") else plane == 0
         image = Image.fromarray((is_zero != mask.inverted).astype(np.float32))
-        ignored.append(
-            warp(image.resize(warp.size, Image.Resampling.BOX), Image.Resampling.BILINEAR) if warp else image
-        )
-    if not ignored:
-        return None
-    return np.all([np.abs(np.asarray(_resize(image, size))) < 1e-6 for image in ignored], axis=0)
+        if warp:
+            image = warp(image.resize(warp.size, Image.Resampling.BOX), Image.Resampling.BILINEAR)
+        valid.append(_untouched(image, size))
+    return np.all(valid, axis=0) if valid else None
+
+
+@lru_cache(maxsize=1)
+def _seen_through(warp: Undistortion, size: _Size) -> NDArray[np.bool_]:
+    return _untouched(Image.fromarray(np.float32(1) - warp.valid), size)
+
+
+def _untouched(ignored: Image.Image, size: _Size) -> NDArray[np.bool_]:
+    return np.abs(np.asarray(_resize(ignored, size))) < 1e-6

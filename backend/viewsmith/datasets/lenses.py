@@ -1,8 +1,7 @@
 """Lens distortion: where a pinhole camera's pixels lie in the stored photograph, and the warp that undoes it."""
 
-import itertools
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,22 +38,31 @@ def distort(camera: Camera, lens: Lens | None, pixels: NDArray[np.floating]) -> 
 class Undistortion:
     """Takes stored images to the pinhole camera of the same size, focal length and principal point."""
 
-    mesh: list[Any]  # Pillow's (box in the result, corners in the stored image)
-    valid: NDArray[np.bool_]  # [height, width]; False where the photograph shows nothing
+    size: tuple[int, int]
+    boxes: NDArray[np.int64]  # [cells, 4]: left, top, right and bottom in the result
+    quads: NDArray[np.float64]  # [cells, 8]: each box's corners in the stored image, anticlockwise from its top left
 
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.valid.shape[1], self.valid.shape[0]
+    @cached_property
+    def valid(self) -> NDArray[np.bool_]:
+        """[height, width]; False where the photograph shows nothing."""
+        return self._levels(Image.new("L", self.size, 1))[..., 0] > 0
 
     def __call__(self, image: Image.Image, resample: Image.Resampling) -> Image.Image:
-        return image.transform(image.size, Image.Transform.MESH, self.mesh, resample)
+        mesh = list(zip(self.boxes.tolist(), self.quads.tolist(), strict=True))
+        return image.transform(image.size, Image.Transform.MESH, mesh, resample)
 
     def picture(self, image: Image.Image) -> Image.Image:
-        """Goes through floats, because Pillow's 8-bit warp rounds down and would darken the picture."""
         premultiplied = image.convert("RGBa") if image.mode == "RGBA" else image
-        bands = [self(band.convert("F"), Image.Resampling.BILINEAR) for band in premultiplied.split()]
-        rounded = [band.point(lambda level: level + 0.5).convert("L") for band in bands]
-        return Image.merge(premultiplied.mode, rounded).convert(image.mode)
+        warped = Image.frombytes(premultiplied.mode, self.size, self._levels(premultiplied).data)
+        return warped.convert("RGBA") if image.mode == "RGBA" else warped
+
+    def _levels(self, image: Image.Image) -> NDArray[np.uint8]:
+        from viewsmith.datasets.warping import warp_levels  # Numba loads slowly, and few datasets need it.
+
+        stored = np.atleast_3d(np.asarray(image))
+        warped = np.zeros((*self.size[::-1], stored.shape[2]), np.uint8)
+        warp_levels(stored, self.boxes, self.quads, warped)
+        return warped
 
 
 def undistortion(camera: Camera, lens: Lens) -> Undistortion:
@@ -76,10 +84,7 @@ def _undistortion(
     unfolded = (
         (across[..., 0] > 0) & (down[..., 1] > 0) & (across[..., 0] * down[..., 1] > across[..., 1] * down[..., 0])
     )
-    cells = itertools.product(itertools.pairwise(rows), itertools.pairwise(columns))
-    boxes = [(left, top, right, bottom) for (top, bottom), (left, right) in cells]
-    mesh = list(itertools.compress(zip(boxes, quads.reshape(-1, 8).tolist(), strict=True), unfolded.flat))
-    return Undistortion(mesh, np.asarray(Image.new("L", size, 1).transform(size, Image.Transform.MESH, mesh)) > 0)
+    return Undistortion(size, np.dstack([pixels[:-1, :-1], pixels[1:, 1:]])[unfolded].astype(np.int64), quads[unfolded])
 
 
 def _distort_plane(lens: Lens, points: NDArray[np.floating]) -> NDArray[np.floating]:

@@ -9,6 +9,7 @@ from PIL import Image
 from viewsmith.datasets.images import for_each_view, load_photo
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.datasets.orientation import find_up, upright_from_world
+from viewsmith.encoding import write_png
 from viewsmith.exchange.atomic import replacing, write_json
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.folders import claim_folder
@@ -30,11 +31,11 @@ def stage_dataset(dataset: Dataset, folder: Path, longest_side: int, report: Rep
         rgba = load_photo(replace(view, masks=(), depth=None), downscale).rgba
         opaque = rgba[..., 3].min() == 255
         name = f"photos/{numbers[view]:04}" + (".jpg" if opaque else ".png")
-        with replacing(folder / name) as partial:
-            if opaque:
+        if opaque:
+            with replacing(folder / name) as partial:
                 Image.fromarray(rgba).convert("RGB").save(partial, "JPEG", quality=92)
-            else:
-                Image.fromarray(rgba).save(partial, "PNG", compress_level=1)
+        else:
+            write_png(folder / name, rgba)
         return Frame(view.camera, name)
 
     frames = list(for_each_view(stage, dataset.views, "Preparing photographs", report))

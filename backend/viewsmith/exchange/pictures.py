@@ -2,6 +2,9 @@
 
 import struct
 import zlib
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +15,14 @@ HOTTEST_ERROR = 64  # In 8-bit levels.
 HEAT_COLOURS = ((10, 8, 24), (110, 24, 120), (225, 70, 50), (252, 175, 30), (255, 255, 210))
 _STOPS = np.linspace(0, HOTTEST_ERROR, len(HEAT_COLOURS))
 _HEAT = np.column_stack([np.interp(np.arange(256), _STOPS, channel) for channel in np.transpose(HEAT_COLOURS)])
+_FILTER_UP = 2
 
 
 def heat_map(truth: Picture, field: Picture) -> Picture:
     """Each pixel's largest error in any channel, from dark (none) to bright (`HOTTEST_ERROR` or more)."""
-    return _HEAT.astype(np.uint8)[np.abs(truth.astype(np.int16) - field).max(axis=-1)]
+    errors = np.maximum(truth, field) - np.minimum(truth, field)
+    # NumPy reduces a short last axis twenty times more slowly.
+    return _HEAT.astype(np.uint8).take(reduce(np.maximum, errors.transpose(2, 0, 1)), axis=0)
 
 
 def wipe(truth: Picture, field: Picture, position: float) -> Picture:
@@ -27,15 +33,20 @@ def wipe(truth: Picture, field: Picture, position: float) -> Picture:
     return picture
 
 
-def encode_png(picture: Picture, compression: int = 6) -> bytes:
-    """Blender has no Pillow, and a PNG file is three chunks."""
+def encode_png(
+    picture: Picture, compress: Callable[[Any], bytes] = zlib.compress, texts: Mapping[str, str] | None = None
+) -> bytes:
+    """Blender has no Pillow, and this is several times faster, since it tries no filter but the row above."""
     height, width, channels = np.atleast_3d(picture).shape
     rows = picture.reshape(height, -1)
-    rows_less_those_above = np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1]))
+    filtered = np.empty((height, 1 + width * channels), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _FILTER_UP, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     chunks = (
         b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, {1: 0, 3: 2, 4: 6}[channels], 0, 0, 0),
-        b"IDAT" + zlib.compress(np.insert(rows_less_those_above, 0, 2, axis=1).tobytes(), compression),
+        *(f"tEXt{key}\0{text}".encode("latin-1") for key, text in (texts or {}).items()),
+        b"IDAT" + compress(filtered),
         b"IEND",
     )
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+    return b"".join([b"\x89PNG\r\n\x1a\n", *framed])

@@ -50,12 +50,14 @@ class Reply:
 
     def put(self, path: Path) -> None:
         with replacing(path) as partial, partial.open("wb") as file:
-            np.savez(file, pixels=self.pixels, seconds=self.seconds)
+            # Not `savez`, whose checksum and copies take longer than rendering splats.
+            np.save(file, self.pixels)
+            np.save(file, self.seconds)
 
     @classmethod
     def take(cls, path: Path) -> "Reply":
-        with np.load(path, allow_pickle=False) as stored:
-            reply = cls(stored["pixels"], float(stored["seconds"]))
+        with path.open("rb") as file:
+            reply = cls(np.load(file, allow_pickle=False), float(np.load(file, allow_pickle=False)))
         path.unlink()
         return reply
 

@@ -9,9 +9,10 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
+from viewsmith.encoding import png_bytes
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.pictures import HEAT_COLOURS, HOTTEST_ERROR, Picture, encode_png, heat_map
+from viewsmith.exchange.pictures import HEAT_COLOURS, HOTTEST_ERROR, Picture, heat_map
 
 PICTURE_BUDGET_BYTES = 40_000_000
 _SIGNATURE = b'<meta name="generator" content="Viewsmith">'
@@ -63,7 +64,7 @@ def _embed_worst_first(scores: Sequence[Score], pictures: Callable[[int], tuple[
     for index in sorted(range(len(scores)), key=lambda index: scores[index].psnr):
         truth, field = pictures(index)
         embedded[index] = "".join(
-            f' data-{name}="data:image/png;base64,{base64.b64encode(encode_png(picture)).decode()}"'
+            f' data-{name}="data:image/png;base64,{base64.b64encode(png_bytes(picture)).decode()}"'
             for name, picture in (("truth", truth), ("field", field), ("error", heat_map(truth, field)))
         )
         if sum(map(len, embedded.values())) > PICTURE_BUDGET_BYTES:

@@ -1,0 +1,48 @@
+"""Pictures as files, compressed by ISA-L. Pillow's encoders take about ten times as long, for files of the same size."""
+
+import struct
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+from PIL.ExifTags import Base as Tag
+
+from viewsmith.exchange.atomic import replacing
+from viewsmith.exchange.pictures import Picture, encode_png
+
+_compress = partial(isal_zlib.compress, level=2)
+
+
+def png_bytes(picture: Picture, texts: Mapping[str, str] | None = None) -> bytes:
+    return encode_png(picture, _compress, texts)
+
+
+def write_png(path: Path, picture: Picture, texts: Mapping[str, str] | None = None) -> None:
+    with replacing(path) as partial_file:
+        partial_file.write_bytes(png_bytes(picture, texts))
+
+
+def write_float_tiff(path: Path, plane: NDArray[np.float32]) -> None:
+    """One strip of grey. The directory comes last, so a file that opens was written to its end."""
+    height, width = plane.shape
+    strip = _compress(np.ascontiguousarray(plane, "<f4"))
+    tags = [  # In the order of their numbers, as the format demands.
+        (Tag.ImageWidth, "I", width),
+        (Tag.ImageLength, "I", height),
+        (Tag.BitsPerSample, "H", 32),
+        (Tag.Compression, "H", 8),  # Deflate
+        (Tag.PhotometricInterpretation, "H", 1),  # Zero is black
+        (Tag.StripOffsets, "I", 8),
+        (Tag.SamplesPerPixel, "H", 1),
+        (Tag.RowsPerStrip, "I", height),
+        (Tag.StripByteCounts, "I", len(strip)),
+        (Tag.SampleFormat, "H", 3),  # Floating point
+    ]
+    entries = [struct.pack("<HHII", tag, {"H": 3, "I": 4}[kind], 1, value) for tag, kind, value in tags]
+    padding = bytes(len(strip) % 2)
+    header = struct.pack("<2sHI", b"II", 42, 8 + len(strip) + len(padding))
+    with replacing(path) as partial_file, partial_file.open("wb") as file:
+        file.writelines([header, strip, padding, struct.pack("<H", len(entries)), *entries, bytes(4)])
