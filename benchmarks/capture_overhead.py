@@ -1,6 +1,6 @@
-"""What a capture costs beyond Blender's own render of the same views at 800×800.
+"""What a capture costs beyond Blender's own render of the same views.
 
-Usage: python benchmarks/capture_overhead.py [--views N] [--samples N] [SCENE.blend]
+Usage: python benchmarks/capture_overhead.py [--views N] [--size PX] [--samples N] [--triangles N] [SCENE.blend]
 
 Blender's own side is the quickest plain script: persistent data, colour only, one PNG a view. The capture adds reading
 the scene, placing the views, depth maps, receipts, seed points and the JSON files. Both sides open the file first.
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import bpy
+import numpy as np
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
@@ -34,44 +35,47 @@ def plain_renders(scene: Any, cameras: list[Camera], samples: int, folder: Path)
         bpy.ops.render.render(write_still=True)
 
 
-class Stopwatch:
-    """Adds up the time inside Blender's render operator, which tells overhead from a busy machine's noise."""
+def demo_file(folder: Path, triangles: int) -> Path:
+    """The demo's scene, with about so many more triangles: half in one grid, and half in many pebbles."""
+    bpy.ops.wm.read_homefile(use_empty=True)
+    scene: Any = bpy.context.scene
+    build_demo_scene(scene, 800, 24)
+    if triangles:
+        side, random = round((triangles / 4) ** 0.5), np.random.default_rng(0)
+        bpy.ops.mesh.primitive_grid_add(x_subdivisions=side, y_subdivisions=side, size=4)
+        bpy.ops.mesh.primitive_ico_sphere_add(subdivisions=4, radius=0.02)
+        pebble: Any = bpy.context.object
+        for place in random.uniform((-2, -2, 0), (2, 2, 0.1), (triangles // 2 // len(pebble.data.polygons), 3)):
+            scene.collection.objects.link(copy := bpy.data.objects.new("Pebble", pebble.data.copy()))
+            copy.location = place
+    bpy.ops.wm.save_as_mainfile(filepath=str(folder / "demo.blend"))
+    return folder / "demo.blend"
 
-    def __init__(self) -> None:
-        self.seconds = 0.0
-        handlers: Any = bpy.app.handlers
-        handlers.render_init.append(lambda *_: self._add(-time.perf_counter()))
-        handlers.render_complete.append(lambda *_: self._add(time.perf_counter()))
 
-    def _add(self, seconds: float) -> None:
-        self.seconds += seconds
+def capture_and_plain_seconds(blend: Path, views: int, size: int, samples: int) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        dataset = Path(scratch, "dataset")
+        scene, started = open_scene(blend, None, trust_scripts=False), time.perf_counter()
+        capture(scene, CaptureSettings("hemisphere", views, 0, size=(size, size), samples=samples), dataset)
+        ours = time.perf_counter() - started
+        cameras = [frame.camera for frame in read_transforms(split_file(dataset, "train")).frames]
+        scene, started = open_scene(blend, None, trust_scripts=False), time.perf_counter()
+        plain_renders(scene, cameras, samples, Path(scratch))
+        return ours, time.perf_counter() - started
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("blend", nargs="?", type=Path, help="by default, the demo's scene")
     parser.add_argument("--views", type=int, default=8)
+    parser.add_argument("--size", type=int, default=800)
     parser.add_argument("--samples", type=int, default=CaptureSettings().samples)
-    arguments = parser.parse_args()
-    settings = CaptureSettings("hemisphere", arguments.views, 0, size=(800, 800), samples=arguments.samples)
+    parser.add_argument("--triangles", type=int, default=0, help="to add to the demo's scene")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, blend = Path(scratch), arguments.blend
-        if blend is None:
-            bpy.ops.wm.read_homefile(use_empty=True)
-            build_demo_scene(bpy.context.scene, 800, 24)
-            blend = folder / "demo.blend"
-            bpy.ops.wm.save_as_mainfile(filepath=str(blend))
-
-        scene, inside, started = open_scene(blend, None, trust_scripts=False), Stopwatch(), time.perf_counter()
-        capture(scene, settings, folder / "dataset")
-        ours, ours_inside = time.perf_counter() - started, inside.seconds
-
-        cameras = [frame.camera for frame in read_transforms(split_file(folder / "dataset", "train")).frames]
-        scene, started = open_scene(blend, None, trust_scripts=False), time.perf_counter()
-        plain_renders(scene, cameras, settings.samples, folder)
-        plain = time.perf_counter() - started
+        blend = options.blend or demo_file(Path(scratch), options.triangles)
+        ours, plain = capture_and_plain_seconds(blend, options.views, options.size, options.samples)
     print(f"Capture {ours:.2f} s, plain renders {plain:.2f} s: {ours / plain - 1:+.1%}")
-    print(f"Outside the render operator, PNG files included: {ours - ours_inside:.2f} s, {ours / ours_inside - 1:.1%}")
 
 
 if __name__ == "__main__":

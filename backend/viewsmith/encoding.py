@@ -1,4 +1,4 @@
-"""Pictures as files, compressed by ISA-L. Pillow's encoders take about ten times as long, for files of the same size."""
+"""Pictures as files, compressed by ISA-L. Pillow takes about ten times as long, for files of the same size."""
 
 import struct
 from collections.abc import Mapping

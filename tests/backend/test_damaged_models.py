@@ -15,9 +15,9 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
 from viewsmith.exchange.splat_ply import write_splats
+from viewsmith.exporting import world_splats
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget
-from viewsmith.methods.splats.files import world_splats
 from viewsmith.runs import Source, load_run, reading_checkpoint
 from viewsmith.training import Request, train
 
@@ -68,6 +68,18 @@ def test_any_change_to_a_tensor(few_views, camera, tmp_path, method):
     assert refusals > len(tensors)
 
 
+def test_export_refuses_the_fields_that_rendering_refuses(few_views, tmp_path):
+    (tensors, _), metadata = trained(few_views, tmp_path, "splats"), read_record(tmp_path).metadata()
+    changes = (*CHANGES[::3], lambda tensor: tensor.bfloat16()[None, :1])
+    for name in ("field.splats", "field.details"):
+        others = {key: tensor for key, tensor in tensors.items() if key != name}
+        for changed in (others, *(others | {name: change(tensors[name])} for change in changes)):
+            safetensors.torch.save_file(changed, tmp_path / CHECKPOINT_FILE, metadata)
+            for read in (world_splats, lambda run: load_run(run, CPU)):
+                with pytest.raises(ViewsmithError, match="damaged"):
+                    read(tmp_path)
+
+
 def test_a_field_that_is_not_finite_is_called_damaged(ball_run, tmp_path):
     tensors = safetensors.torch.load((ball_run / CHECKPOINT_FILE).read_bytes())
     tensors["field.weights"][7] = torch.nan
@@ -89,8 +101,7 @@ def test_a_record_with_an_impossible_value_is_called_damaged(ball_run, tmp_path,
 @pytest.mark.filterwarnings("error")
 def test_any_cut_or_changed_bytes_in_a_splat_file(few_views, camera, tmp_path):
     trained(few_views, tmp_path / "run", "splats")
-    model, file = load_run(tmp_path / "run", CPU), tmp_path / "splats.ply"
-    splats = world_splats(model.field, model.space)
+    splats, file = world_splats(tmp_path / "run"), tmp_path / "splats.ply"
     chance, drawn = random.Random(0), 0
     for trial in range(400):
         write_splats(file, splats[: 1 + trial % 3])

@@ -18,7 +18,7 @@ from viewsmith.exchange.ply import read_vertices, write_points, write_vertices
 from viewsmith.exchange.splat_ply import Focus, Splats, read_splats, write_splats
 from viewsmith.exchange.transforms import Frame, Transforms, write_transforms
 from viewsmith.methods.splats.files import load_splat_file
-from viewsmith.methods.splats.spz import write_spz
+from viewsmith.spz import write_spz
 
 
 def as_oracle_draws(splats, world_from_camera):

@@ -25,11 +25,8 @@ def export(
     ] = False,
 ) -> None:
     """Write a run's splats for other programs, in the frame and units of its dataset."""
-    from viewsmith.devices import CPU
     from viewsmith.exchange.box import read_box
-    from viewsmith.methods.splats.field import SplatField
-    from viewsmith.methods.splats.files import FORMATS, world_splats
-    from viewsmith.runs import load_run
+    from viewsmith.exporting import FORMATS, world_splats
 
     if (file_format := FORMATS.get(out.suffix.lower())) is None:
         raise ViewsmithError(f"{out.name} names no splat format.", f"End the name with {' or '.join(FORMATS)}.")
@@ -37,10 +34,7 @@ def export(
         raise ViewsmithError(
             f"{out} exists, and Viewsmith did not export it.", "Choose another name, or add --overwrite."
         )
-    model = load_run(run, CPU)
-    if not isinstance(model.field, SplatField):
-        raise ViewsmithError(f"{run} holds no splats.", "Train with --method splats.")
-    splats = world_splats(model.field, model.space)
+    splats = world_splats(run)
     if box is not None:
         splats = splats[read_box(box).contains(splats.positions)]
     if not len(splats):

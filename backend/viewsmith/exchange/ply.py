@@ -14,6 +14,7 @@ from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
 
 MAX_VERTICES = 100_000_000
+_ROWS_IN_CACHE = 2048
 _MAX_HEADER_LINES = 10_000
 _MAX_LINE_BYTES = 10_000
 
@@ -36,8 +37,10 @@ class Vertices:
     def columns(self, names: Sequence[str], dtype: type[np.generic]) -> NDArray[Any]:
         """[vertices, len(names)], contiguous."""
         table = np.empty((len(self.rows), len(names)), dtype)
-        for index, name in enumerate(names):
-            table[:, index] = self.rows[name]
+        for start in range(0, len(table), _ROWS_IN_CACHE):
+            piece = slice(start, start + _ROWS_IN_CACHE)
+            for index, name in enumerate(names):
+                table[piece, index] = self.rows[name][piece]
         return table
 
 

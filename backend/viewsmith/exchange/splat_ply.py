@@ -82,15 +82,25 @@ class Splats:
 
 
 def write_splats(path: Path, splats: Splats) -> None:
-    rest = splats.harmonics[:, 1:].transpose(0, 2, 1).reshape(len(splats), 3 * splats.harmonics.shape[1] - 3)
-    names = [*_NORMAL, *_BASE, *_rest_names(rest.shape[1]), "opacity", *_SCALE, *_ROTATION]
-    normals = np.zeros((len(splats), 3), np.float32)
-    parts = normals, splats.harmonics[:, 0], rest, splats.opacity_logits, splats.log_scales, splats.unit_quaternions
+    rest = 3 * splats.harmonics.shape[1] - 3
+    names = [*_NORMAL, *_BASE, *_rest_names(rest), "opacity", *_SCALE, *_ROTATION]
     # Single precision would lose the detail of a small scene far from the origin.
     rounding = np.abs(splats.positions - splats.positions.astype(np.float32))
     kind = "f8" if len(splats) and np.median(rounding.max(axis=1)) > splats.tolerance / 4 else "f4"
-    rows = np.empty(len(splats), [("position", kind, 3), ("rest", "f4", len(names))])
-    rows["position"], rows["rest"] = splats.positions, np.column_stack(parts)
+    parts = {
+        "position": splats.positions,
+        "normal": np.broadcast_to(np.float32(0), (len(splats), 3)),
+        "base": splats.harmonics[:, 0],
+        "rest": splats.harmonics[:, 1:].transpose(0, 2, 1),
+        "opacity": splats.opacity_logits,
+        "scale": splats.log_scales,
+        "rotation": splats.unit_quaternions,
+    }
+    rows = np.empty(
+        len(splats), [(name, kind if name == "position" else "f4", part.shape[1:]) for name, part in parts.items()]
+    )
+    for name, part in parts.items():
+        rows[name] = part
     fields = [(name, kind) for name in _POSITION] + [(name, "f4") for name in names]
     focus = [] if splats.focus is None else [" ".join([_FOCUS, *map(str, splats.focus)])]
     write_vertices(path, rows.view(fields), [PLY_COMMENT, *focus])
@@ -112,7 +122,7 @@ def read_splats(path: Path) -> Splats:
         _read_focus(vertices),
     )
     finite = [np.isfinite(array).all(axis=tuple(range(1, array.ndim))) for array in splats.arrays.values()]
-    return splats[np.logical_and.reduce(finite)]
+    return splats if np.all(finite) else splats[np.logical_and.reduce(finite)]
 
 
 def _read_focus(vertices: Vertices) -> Focus | None:

@@ -1,46 +1,17 @@
-"""Between a field, in field space, and splat files, in the world's frame."""
+"""From a splat file, in the world's frame, to a field in field space."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.splat_ply import PLY_COMMENT, Focus, Splats, read_splats, write_splats
-from viewsmith.kernels.formulas.splat_layout import HARMONICS, PARAMETER_ROWS
+from viewsmith.exchange.splat_ply import Splats, read_splats
+from viewsmith.kernels.formulas.splat_layout import PARAMETER_ROWS
 from viewsmith.methods.space import FieldSpace
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.field import SplatField
-from viewsmith.methods.splats.spz import GZIP_NAME, write_spz
-
-
-@dataclass(frozen=True)
-class Format:
-    write: Callable[[Path, Splats], None]
-    signature: bytes  # What our own files have near their start.
-
-    def is_ours(self, path: Path) -> bool:
-        with path.open("rb") as file:
-            return self.signature in file.read(100)
-
-
-FORMATS = {".ply": Format(write_splats, PLY_COMMENT.encode()), ".spz": Format(write_spz, GZIP_NAME.encode())}
-
-
-def world_splats(field: SplatField, space: FieldSpace) -> Splats:
-    table = cloud.to_table(field.parameters).cpu()
-    rows = table[cloud.drawable(table)].numpy()
-    return Splats(
-        rows[:, cloud.POSITION].astype(np.float64) * space.radius + space.centre,
-        rows[:, cloud.LOG_SCALE] + np.float32(math.log(space.radius)),
-        rows[:, cloud.QUATERNION],
-        rows[:, cloud.OPACITY_LOGIT],
-        rows[:, HARMONICS:].reshape(-1, 16, 3),
-        field.details and Focus(*space.centre, space.radius, *field.details),
-    )
 
 
 def load_splat_file(path: Path, device: torch.device) -> tuple[SplatField, FieldSpace]:

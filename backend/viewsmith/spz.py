@@ -3,12 +3,12 @@
 SPZ is Y-up, so (x, y, z) is stored as (x, z, -y). Blender's importer undoes exactly that.
 """
 
-import gzip
 import math
 import struct
 from pathlib import Path
 
 import numpy as np
+from isal import igzip
 from numpy.typing import NDArray
 
 from viewsmith.exchange.atomic import replacing
@@ -34,11 +34,11 @@ def write_spz(path: Path, splats: Splats) -> None:
         _bytes((splats.harmonics[:, 0] * 0.15 + 0.5) * 255),
         _bytes((splats.log_scales - _LOG_SCALES[0]) * 16),
         _packed_rotations(splats.unit_quaternions),
-        _bytes(_harmonic_rotation()[1:functions, 1:functions] @ splats.harmonics[:, 1:] * 128 + 128),
+        _higher_harmonics(splats.harmonics),
     ]
     header = struct.pack("<4sIIBBBB", b"NGSP", 3, len(splats), math.isqrt(functions) - 1, bits, 0, 0)
-    with replacing(path) as partial, partial.open("wb") as file, gzip.GzipFile(GZIP_NAME, "wb", 3, file, 0) as packed:
-        packed.write(header + b"".join(part.tobytes() for part in parts))
+    with replacing(path) as partial, partial.open("wb") as file, igzip.IGzipFile(GZIP_NAME, "wb", 2, file, 0) as packed:
+        packed.writelines([header, *(part.tobytes() for part in parts)])
 
 
 def _bytes(values: NDArray[np.floating]) -> NDArray[np.uint8]:
@@ -76,6 +76,14 @@ def _packed_rotations(quaternions: NDArray[np.float32]) -> NDArray[np.uint32]:
     others = turned[~is_largest].reshape(-1, 3) * np.sign(turned[is_largest])[:, None]
     codes = (others < 0) << 9 | np.rint(np.abs(others) * 511 * math.sqrt(2)).clip(max=511).astype(np.int64)
     return (largest << 30 | codes[:, 0] << 20 | codes[:, 1] << 10 | codes[:, 2]).astype("<u4")
+
+
+def _higher_harmonics(coefficients: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """A piece at a time, which stays in the cache, and as one product of matrices in place of one for each splat."""
+    count, functions, _ = coefficients.shape
+    turn = np.kron(128 * _harmonic_rotation()[1:functions, 1:functions].T, np.eye(3, dtype=np.float32))
+    pieces = np.array_split(coefficients[:, 1:].reshape(count, len(turn)), 1 + count // 4096)
+    return np.concatenate([_bytes(piece @ turn + 128) for piece in pieces])
 
 
 def _harmonic_rotation() -> NDArray[np.float32]:

@@ -1,0 +1,62 @@
+"""A run's splats as files for other programs. It does without torch, which takes longer to load than the job takes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.run_record import CHECKPOINT_FILE, damaged, read_record
+from viewsmith.exchange.splat_ply import PLY_COMMENT, Focus, Splats, write_splats
+from viewsmith.kernels.formulas import splat_layout as layout
+from viewsmith.spz import GZIP_NAME, write_spz
+
+_FAINTEST = -math.log(254)  # The logit of one level in 255.
+
+
+@dataclass(frozen=True)
+class Format:
+    write: Callable[[Path, Splats], None]
+    signature: bytes  # What our own files have near their start.
+
+    def is_ours(self, path: Path) -> bool:
+        with path.open("rb") as file:
+            return self.signature in file.read(100)
+
+
+FORMATS = {".ply": Format(write_splats, PLY_COMMENT.encode()), ".spz": Format(write_spz, GZIP_NAME.encode())}
+
+
+def world_splats(run: Path) -> Splats:
+    """Those that can be drawn, in the frame and units of the run's dataset."""
+    record = read_record(run)
+    if record.method != "splats":
+        raise ViewsmithError(f"{run} holds no splats.", "Train with --method splats.")
+    try:
+        blocks, details = _read_field(run)
+    except (safetensors.SafetensorError, ValueError, TypeError, AttributeError) as error:
+        raise damaged(run, error) from error
+    rows = blocks.swapaxes(1, 2)[blocks[:, layout.OPACITY_LOGIT] > _FAINTEST]
+    starts = layout.LOG_SCALE, layout.QUATERNION, layout.OPACITY_LOGIT, layout.HARMONICS
+    positions, log_scales, quaternions, logits, harmonics = np.split(rows, starts, axis=1)
+    return Splats(
+        positions.astype(np.float64) * record.radius + record.centre,
+        log_scales + np.float32(math.log(record.radius)),
+        quaternions,
+        logits[:, 0],
+        harmonics.reshape(-1, 16, 3),
+        Focus(*record.centre, record.radius, *details),
+    )
+
+
+def _read_field(run: Path) -> tuple[np.ndarray, tuple[float, float]]:
+    with safetensors.safe_open(run / CHECKPOINT_FILE, "np") as file:
+        blocks, (least, most) = file.get_tensor("field.splats"), file.get_tensor("field.details").ravel().tolist()
+    if blocks.dtype != np.float32 or blocks.shape[1:] != (layout.PARAMETER_ROWS, layout.BLOCK):
+        raise ValueError("the splats have the wrong shape")
+    if not (0 < least <= most < math.inf and np.isfinite(blocks).all()):
+        raise ValueError("it holds impossible numbers")
+    return blocks, (least, most)
