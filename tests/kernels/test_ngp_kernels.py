@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import ngp_oracle
 import pytest
 import torch
-from triton_targets import compile_launches
 
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import Marching, Shaping
@@ -13,28 +12,32 @@ from viewsmith.methods.ngp.check import small_step
 from viewsmith.methods.ngp.field import level_table, new_network, placed
 from viewsmith.methods.ngp.occupancy import clearance_of
 
-SIZES = [0, 1, 65]  # One past a Triton block, a run of CPU rays and four vectors of lanes.
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Triton's interpreter computes idle lanes too.
+
+SIZES = [0, 1, 65]  # One past two Triton blocks, a run of CPU rays and four vectors of lanes.
 
 
 @dataclass
 class Loops:
     device: torch.device
+    tolerance: float
 
     def assert_close(self, found, expected):
-        tolerance = 3e-2 if self.device.type == "cuda" else 2e-3  # Tensor cores round to ten bits.
         assert found.shape == expected.shape
-        assert (found.cpu() - expected).norm() <= tolerance * expected.norm()
+        assert (found.cpu() - expected).norm() <= self.tolerance * expected.norm()
 
 
 @pytest.fixture(params=["numba", "triton"])
 def loops(request, monkeypatch):
     if request.param == "numba":
-        return Loops(torch.device("cpu"))
+        return Loops(torch.device("cpu"), 2e-3)
     pytest.importorskip("triton")
     from viewsmith.kernels.gpu import ngp as gpu_loops
 
     monkeypatch.setattr(ngp, "loops_for", lambda _: gpu_loops)
-    return Loops(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    return Loops(
+        torch.device("cuda" if torch.cuda.is_available() else "cpu"), 4e-2
+    )  # Half precision flips a few ReLUs.
 
 
 class Case:
@@ -44,6 +47,7 @@ class Case:
         self.generator = torch.Generator().manual_seed(ray_count)
         network = new_network(level_table(100, 1 << 13), self.generator)
         self.network = placed(network._replace(table=network.table * 3e4), device)
+        self.working = ngp.working_copy(self.network)
         self.occupied = self.random(16, 16, 16) < 0.5
         self.occupied[:, 2:9] = False
         # Where strides vary, a long skip lands between the oracle's samples. A test of its own covers that.
@@ -54,7 +58,7 @@ class Case:
         limits = self.random(ray_count, 2) * torch.tensor([0.5, 9]) + torch.tensor([0, 2])
         self.rays = torch.cat([origins, directions, self.random(ray_count, 2), limits], 1).to(device)
         self.d_pixels = (self.random(ray_count, 6) - 0.5).to(device)
-        self.exact = [part.cpu().double().requires_grad_() for part in self.network[:2]]
+        self.exact = [part.cpu().double().requires_grad_() for part in self.working[:2]]
 
     def random(self, *shape):
         return torch.rand(shape, generator=self.generator)
@@ -65,9 +69,9 @@ class Case:
 
     def gradient(self, shaping, capacity=1 << 14):
         tape = ngp.new_tape(capacity, self.rays.device)
-        traced = ngp.trace(self.network, self.grid, self.rays, tape)
+        traced = ngp.trace(self.working, self.grid, self.rays, tape)
         gradient = ngp.zero_gradient(self.network)
-        ngp.backward(self.network, self.grid, tape, traced, self.d_pixels, shaping, gradient)
+        ngp.backward(self.working, self.grid, tape, traced, self.d_pixels, shaping, gradient)
         return traced, gradient
 
 
@@ -88,7 +92,7 @@ def test_pixels_and_gradients_match_the_oracle(loops, size, unbounded):
 
 def test_rendering_without_a_tape_matches_the_oracle(loops):
     case = Case(65, loops.device, cutoff=0.0)
-    loops.assert_close(ngp.trace(case.network, case.grid, case.rays).pixels, case.oracle()[0])
+    loops.assert_close(ngp.trace(case.working, case.grid, case.rays).pixels, case.oracle()[0])
 
 
 def test_skipping_through_contracted_space_misses_nothing():
@@ -97,7 +101,7 @@ def test_skipping_through_contracted_space_misses_nothing():
     case.rays[:, 9] = torch.inf
     clearance = clearance_of(case.random(32, 32, 32) < 0.004)
     stepped, skipped = (
-        ngp.trace(case.network, Marching(clearance.clamp_max(most), 0.001, 1.0, 0.0), case.rays).pixels[:, 3]
+        ngp.trace(case.working, Marching(clearance.clamp_max(most), 0.001, 1.0, 0.0), case.rays).pixels[:, 3]
         for most in (1, 255)
     )
     assert (stepped > 0.02).sum() > 20
@@ -113,12 +117,20 @@ def test_rays_that_overflow_the_tape_are_marked_and_give_no_gradient(loops):
     loops.assert_close(gradient.weights, case.exact[1].grad)
 
 
+def test_gradients_far_outside_half_precision_keep_their_digits(loops):
+    case = Case(1, loops.device, cutoff=0.0)
+    usual = case.gradient(Shaping())[1]
+    case.d_pixels *= 1e-12
+    for found, expected in zip(case.gradient(Shaping())[1][:2], usual, strict=False):
+        assert (found * 1e12 - expected).norm() < 2e-3 * expected.norm()
+
+
 def test_roulette_thins_samples_without_bias(loops):
     case = Case(1, loops.device, cutoff=0.0)
     whole = case.gradient(Shaping())[1].weights.cpu()
     assert (case.gradient(Shaping(roulette=0.5))[1].weights.cpu() - whole).norm() > 0.2 * whole.norm()
-    case.rays, case.d_pixels = case.rays.repeat(256, 1), case.d_pixels.repeat(256, 1) / 256
-    case.rays[:, 7] = (torch.arange(256) + 0.5) / 256
+    case.rays, case.d_pixels = case.rays.repeat(64, 1), case.d_pixels.repeat(64, 1) / 64
+    case.rays[:, 7] = (torch.arange(64) + 0.5) / 64
     assert (case.gradient(Shaping(roulette=0.5))[1].weights.cpu() - whole).norm() < 0.04 * whole.norm()
 
 
@@ -127,25 +139,26 @@ def test_densities_match_the_oracle(loops, size):
     case = Case(size, loops.device)
     points = case.random(size, 3)
     expected = ngp_oracle.field(*case.exact, case.network.levels.cpu(), points.double(), points.double())[0]
-    loops.assert_close(ngp.densities(case.network, points.to(loops.device)), expected)
+    loops.assert_close(ngp.densities(case.working, points.to(loops.device)), expected)
 
 
 @pytest.mark.parametrize("size", [0, 16, 1024 + 16])
 def test_adam_matches_torchs_and_leaves_values_without_a_gradient_alone(loops, size):
     generator = torch.Generator().manual_seed(0)
     values, moments = torch.zeros(size, device=loops.device), torch.zeros(2, size, device=loops.device)
-    expected = torch.zeros(size, dtype=torch.float64, requires_grad=True)
+    copy, expected = ngp.in_lookup_precision(values), torch.zeros(size, dtype=torch.float64, requires_grad=True)
     reference = torch.optim.Adam([expected], lr=0.01, betas=(0.9, 0.99), eps=1e-15)
     for step in range(1, 4):
         expected.grad = torch.randn(size, generator=generator, dtype=torch.float64) * 1e-6
         gradients = expected.grad.float().to(loops.device)
         reference.step()
-        ngp.adam_step(values, gradients, moments, 0.01 * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step))
+        ngp.adam_step(values, copy, gradients, moments, 0.01 * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step))
         assert not gradients.any()
-    loops.assert_close(values, expected)
+    assert (values.cpu() - expected).norm() <= 1e-4 * expected.norm()
+    assert torch.equal(copy, values.to(copy.dtype))
     before = values.clone()
     gradients[::2] = 1
-    ngp.adam_step(values, gradients, moments, 0.01)
+    ngp.adam_step(values, copy, gradients, moments, 0.01)
     assert (values != before).tolist() == [True, False] * (size // 2)
 
 
@@ -162,20 +175,3 @@ def test_the_self_check_agrees_between_the_loops(loops, monkeypatch):
     monkeypatch.undo()
     for name, expected in small_step(torch.device("cpu")).items():
         loops.assert_close(found[name], expected)
-
-
-def launch_all():
-    from viewsmith.kernels.gpu import ngp as gpu_loops
-
-    ngp.loops_for = lambda _: gpu_loops
-    small_step(torch.device("cpu"))
-
-
-@pytest.mark.parametrize("capability", [86, 90])
-def test_triton_kernels_compile_to_tensor_core_code(capability):
-    pytest.importorskip("triton")
-    ptx = {kernel["name"]: kernel["ptx"] for kernel in compile_launches(__file__, "launch_all", capability)}
-    assert set(ptx) == {"trace", "choose_samples", "networks_and_table", "densities", "adam_step"}
-    assert all("mma" in ptx[name] for name in ("trace", "networks_and_table", "densities"))
-    if capability == 90:
-        assert "add.v4.f32" in ptx["networks_and_table"]

@@ -5,7 +5,6 @@ import pytest
 import splat_oracle as oracle
 import torch
 from splat_oracle import off_centre_camera, random_splats
-from triton_targets import compile_launches
 
 from viewsmith.kernels.cpu.splat_rasteriser import CpuRasteriser
 from viewsmith.kernels.formulas import splat_layout as layout
@@ -186,18 +185,25 @@ def test_take_gathers_splats_across_blocks(device):
     assert torch.equal(to_table(taken).cpu(), table[indices])
 
 
-def launch_all():
-    from viewsmith.kernels.gpu.splat_rasteriser import GpuRasteriser
+def test_a_gpu_step_whose_lists_are_too_short_loses_nothing_and_lengthens_them():
+    device, sight = Device("triton"), Sight(off_centre_camera(17, 9))
+    table, target = random_splats(48, seed=4, size=0.3), random_target(sight.camera)
+    table[:, 10] -= 1.5
+    away = table.clone()
+    away[:, 0] += 50
+    device.learn(away, sight, target)
+    short = device.rasteriser._room.pairs
+    assert assert_learns_as_the_oracle(device, table, sight, target) > 10
+    for _ in range(3 if device.device == "cuda" else 1):  # A GPU's counts come late.
+        device.learn(away, sight, target)
+    assert short < 128 and device.rasteriser._room.pairs > 128 * 1.4  # Room is made for 128 at a time.
 
-    # Nothing runs, so the tile counts would be whatever the memory held.
-    torch.Tensor.new_empty = lambda tensor, *size, **options: tensor.new_ones(size, **options)
-    check.rasteriser = lambda _: GpuRasteriser()
-    check.small_step(torch.device("cpu"))
 
-
-@pytest.mark.parametrize("capability", [86, 90])
-def test_triton_kernels_compile_in_single_precision(capability):
-    pytest.importorskip("triton")
-    ptx = {kernel["name"]: kernel["ptx"] for kernel in compile_launches(__file__, "launch_all", capability)}
-    assert set(ptx) == {"project", "list_pairs", "render", "learn", "update"}
-    assert not any(".f64" in text for text in ptx.values())
+def test_the_self_check_agrees_between_the_loops(monkeypatch):
+    if not torch.cuda.is_available():  # The interpreter is slow.
+        monkeypatch.setattr(check, "_BLOCKS", 1)
+        monkeypatch.setattr(check, "_VIEWS", [(9, 8, (1, -2, 0.5)), (7, 10, (-2, -1, 1))])
+    expected, device = check.small_step(torch.device("cpu")), Device("triton")
+    monkeypatch.setattr(check, "rasteriser", lambda _: device.rasteriser)
+    for name, found in check.small_step(torch.device(device.device)).items():
+        assert (found.cpu() - expected[name]).norm() < 2e-3 * expected[name].norm(), name

@@ -1,23 +1,30 @@
-"""The hash-grid field's operations, on whichever device holds the tensors, which are contiguous."""
+"""The hash-grid field's operations, on whichever device holds the tensors, which are contiguous.
+
+Wherever they take a network, it is a `working_copy`.
+"""
 
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from viewsmith.kernels.cpu import ngp as cpu_loops
 from viewsmith.kernels.cpu.memory import aligned_zeros
+from viewsmith.kernels.cpu.ngp_batch import CpuLearner
 from viewsmith.kernels.ngp_layout import (
     CHOSEN_COLUMNS,
     FEATURES,
     OVERFLOWED,
     PIXEL_COLUMNS,
     SAMPLE_COLUMNS,
+    Lesson,
     Marching,
     Network,
     Shaping,
     Tape,
+    Turn,
 )
 
 ALIGNMENT = 16  # Tapes, and the tensors that Adam updates, hold a multiple of this many rows and elements.
@@ -36,12 +43,41 @@ class Trace:
         return self.last != OVERFLOWED
 
 
+class Learner(Protocol):
+    def __call__(self, turn: Turn) -> tuple[Tensor, Tensor]:
+        """Draw a batch of at most `most_rays`, and add to the lesson's gradient and ledger.
+
+        Returns an estimate of the mean squared error over all pixels, and the number of samples, which the next call
+        may overwrite. Rays that find the tape full teach nothing, and that number then shows the batch to be too large.
+        """
+
+
 def loops_for(tensor: Tensor) -> ModuleType:
-    if tensor.is_cuda:
+    if not tensor.is_cpu:
         from viewsmith.kernels.gpu import ngp as gpu_loops
 
         return gpu_loops
     return cpu_loops
+
+
+def learner(lesson: Lesson) -> Learner:
+    loops = loops_for(lesson.network.table)
+    return CpuLearner(lesson) if loops is cpu_loops else loops.GpuLearner(lesson)
+
+
+def _lookup_type(like: Tensor) -> torch.dtype:
+    """A GPU reads half precision: its tables then fit its cache, and its tensor cores run at full speed."""
+    return torch.float32 if loops_for(like) is cpu_loops else torch.float16
+
+
+def in_lookup_precision(values: Tensor) -> Tensor:
+    """On the CPU, the same tensor."""
+    kind = _lookup_type(values)
+    return values if kind == values.dtype else values.clamp(torch.finfo(kind).min, torch.finfo(kind).max).to(kind)
+
+
+def working_copy(network: Network) -> Network:
+    return Network(in_lookup_precision(network.table), in_lookup_precision(network.weights), network.levels)
 
 
 def zeros(*shape: int, device: torch.device) -> Tensor:
@@ -59,7 +95,8 @@ def new_tape(capacity: int, device: torch.device) -> Tape:
     features, samples, chosen = (
         zeros(capacity, columns, device=device) for columns in (FEATURES, SAMPLE_COLUMNS, CHOSEN_COLUMNS)
     )
-    return Tape(features, samples, torch.zeros(capacity, dtype=torch.int32, device=device), chosen)
+    previous = torch.zeros(capacity, dtype=torch.int32, device=device)
+    return Tape(features.to(_lookup_type(features)), samples, previous, chosen)
 
 
 def trace(network: Network, grid: Marching, rays: Tensor, tape: Tape | None = None) -> Trace:
@@ -82,8 +119,16 @@ def densities(network: Network, points: Tensor) -> Tensor:
 
 
 def adam_step(
-    values: Tensor, gradients: Tensor, moments: Tensor, rate: float, betas: tuple[float, float] = (0.9, 0.99)
+    values: Tensor,
+    copy: Tensor,
+    gradients: Tensor,
+    moments: Tensor,
+    rate: float,
+    betas: tuple[float, float] = (0.9, 0.99),
 ) -> None:
-    """Update the values whose gradient is not zero, and clear the gradients. `moments` is [2, *values.shape]."""
-    flat = tuple(tensor.view(-1) for tensor in (values, gradients, *moments))
-    loops_for(values).adam_step(flat, rate, *betas)
+    """Update the values whose gradient is not zero, and their `copy` `in_lookup_precision`; and clear the gradients.
+
+    `moments` is [2, *values.shape].
+    """
+    tensors = (values, gradients, *moments) if copy is values else (values, gradients, *moments, copy)
+    loops_for(values).adam_step(tuple(tensor.view(-1) for tensor in tensors), rate, *betas)

@@ -55,3 +55,47 @@ class Shaping(NamedTuple):
     distortion: float = 0.0  # The distortion loss's weight, for each ray.
     roulette: float = 0.0  # Lighter samples are thinned out at random.
     fade: float = 0.0  # Gradients shrink with the square of distance nearer than this, against floaters.
+
+
+class Pool(NamedTuple):
+    """The training pixels, tile by tile."""
+
+    rgba: Any  # [pixels] int32: four bytes, straight alpha
+    valid: Any  # [pixels] uint8
+    depth: Any  # [pixels] z-depth, 0 where unknown; or empty
+    places: Any  # [tiles, 3] int32: view, row, column
+    matrices: Any  # [views, 4, 3]: a direction's change per column and per row, the first pixel's, and the origin
+
+
+class Ledger(NamedTuple):
+    """What training knows of each tile and photo. A batch reads the first two and adds to the others."""
+
+    chances: Any  # [tiles] float64, as a running sum
+    log_gains: Any  # [views, 3]
+    errors: Any  # [2, tiles]: sums of squared errors, and their number
+    exposure: Any  # [views, 6]: sums of `ray_batch.exposure_terms`, if the views were photographed
+
+
+class Lesson(NamedTuple):
+    """All that stays in place from one training step to the next."""
+
+    network: Network  # A `working_copy`
+    grid: Marching
+    pool: Pool
+    ledger: Ledger
+    tape: Tape
+    gradient: Network
+    most_rays: int
+
+
+class Turn(NamedTuple):
+    """All that may change from one training step to the next."""
+
+    rays: int
+    seed: int  # Below 2 ** 31
+    step: float  # In place of the grid's
+    distortion: float = 0.0  # These three are the `Shaping`.
+    roulette: float = 0.0
+    fade: float = 0.0
+    depth_weight: float = 0.0
+    photographed: float = 0.0  # 1.0 or 0.0

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo
+from viewsmith.kernels.formulas import ray_batch
+from viewsmith.kernels.formulas.ray_batch import TILE_AREA, TILE_SIDE
+from viewsmith.kernels.ngp_layout import Pool
 from viewsmith.methods.rays import Rays, ray_matrix, rays_through
 
-_SIDE = 8
-_AREA = _SIDE * _SIDE
 _MAX_TILES = 1 << 22  # 268 million pixels, in 1.3 GB, or 2.4 GB with depth.
 _ERRORS_REMEMBERED = 3
 _LEAST_CHANCE = 0.2  # Of the mean.
@@ -26,9 +27,11 @@ class Batch:
 
 
 def _tiled(plane: np.ndarray, picks: np.ndarray) -> np.ndarray:
-    """[picks, _AREA] from a [height, width] plane, with zeros beyond its edges."""
-    padded = np.pad(plane, [(0, -side % _SIDE) for side in plane.shape])
-    return padded.reshape(len(padded) // _SIDE, _SIDE, -1, _SIDE)[picks[:, 0], :, picks[:, 1]].reshape(-1, _AREA)
+    """[picks, TILE_AREA] from a [height, width] plane, with zeros beyond its edges."""
+    padded = np.pad(plane, [(0, -side % TILE_SIDE) for side in plane.shape])
+    return padded.reshape(len(padded) // TILE_SIDE, TILE_SIDE, -1, TILE_SIDE)[picks[:, 0], :, picks[:, 1]].reshape(
+        -1, TILE_AREA
+    )
 
 
 class PixelSampler:
@@ -38,44 +41,38 @@ class PixelSampler:
     """
 
     def __init__(self, photos: list[Photo], device: torch.device) -> None:
-        grids = [(-(-photo.camera.height // _SIDE), -(-photo.camera.width // _SIDE)) for photo in photos]
+        grids = [(-(-photo.camera.height // TILE_SIDE), -(-photo.camera.width // TILE_SIDE)) for photo in photos]
         share, random = _MAX_TILES / sum(rows * columns for rows, columns in grids), np.random.default_rng(0)
         picks = [np.argwhere(random.random(grid) < share).astype(np.int32) for grid in grids]
         count = sum(map(len, picks))
-        rgba, valid = np.empty((count, _AREA), np.uint32), np.empty((count, _AREA), np.bool_)
-        depth = np.zeros((count, _AREA), np.float32) if any(photo.depth is not None for photo in photos) else None
+        rgba, valid = np.empty((count, TILE_AREA), np.uint32), np.empty((count, TILE_AREA), np.bool_)
+        depth = np.zeros((count, TILE_AREA), np.float32) if any(photo.depth is not None for photo in photos) else None
         places, end = np.empty((count, 3), np.int32), 0
         for view, (photo, picked) in enumerate(zip(photos, picks, strict=True)):
             tiles, end = slice(end, end + len(picked)), end + len(picked)
-            places[tiles, 0], places[tiles, 1:] = view, picked * _SIDE
+            places[tiles, 0], places[tiles, 1:] = view, picked * TILE_SIDE
             rgba[tiles] = _tiled(np.ascontiguousarray(photo.rgba).view(np.uint32)[..., 0], picked)
             valid[tiles] = _tiled(np.ones(photo.rgba.shape[:2], bool) if photo.valid is None else photo.valid, picked)
             if depth is not None and photo.depth is not None:
                 depth[tiles] = _tiled(photo.depth, picked)
-        self._rgba = torch.from_numpy(rgba.view(np.uint8)).view(-1, 4).to(device)
-        self._valid = torch.from_numpy(valid).view(-1).to(device)
-        self._depth = None if depth is None else torch.from_numpy(depth).view(-1).to(device)
-        self._places = torch.from_numpy(places).to(device)  # [tiles, 3]: view, row, column
-        self._matrices = torch.from_numpy(np.array([ray_matrix(photo.camera) for photo in photos])).to(device)
+        matrices = np.array([ray_matrix(photo.camera) for photo in photos])
+        planes = rgba.view(np.int32), valid.view(np.uint8), np.empty(0, np.float32) if depth is None else depth
+        self.pool = Pool(*(torch.from_numpy(part).to(device) for part in (*map(np.ravel, planes), places, matrices)))
         # [tiles]: whether any alpha, the top byte, is above zero.
         self.tiles_that_show = torch.from_numpy(rgba.max(axis=1) >= 1 << 24).to(device)
 
     def draw(self, count: int, generator: torch.Generator) -> Batch:
         """Pixels at random. `generator` is on the sampler's device."""
-        tiles = torch.randint(len(self._places), (count,), generator=generator, device=generator.device)
-        return self.draw_from(tiles, generator)
-
-    def draw_from(self, tiles: Tensor, generator: torch.Generator) -> Batch:
-        """One random pixel of each tile."""
-        within = torch.randint(_AREA, tiles.shape, generator=generator, device=generator.device)
-        pixels = tiles * _AREA + within
-        views, top, left = self._places.index_select(0, tiles).unbind(1)
-        row, column = (top + (within >> 3)).float(), (left + (within & 7)).float()
-        rays = rays_through(self._matrices.index_select(0, views), column, row)
-        rgba = self._rgba.index_select(0, pixels) / 255
-        rgba[:, :3] *= rgba[:, 3:]
-        depth = None if self._depth is None else self._depth.index_select(0, pixels)
-        return Batch(rays, views.long(), rgba, self._valid.index_select(0, pixels), depth)
+        pool, device = self.pool, generator.device
+        tiles = torch.randint(len(pool.places), (count,), generator=generator, device=device)
+        within = torch.randint(TILE_AREA, (count,), generator=generator, device=device)
+        pixels = tiles * TILE_AREA + within
+        views, top, left = pool.places.index_select(0, tiles).unbind(1)
+        row, column = (top + within // TILE_SIDE).float(), (left + within % TILE_SIDE).float()
+        rays = rays_through(pool.matrices.index_select(0, views), column, row)
+        rgba = torch.stack(ray_batch.premultiplied(pool.rgba.index_select(0, pixels)), 1)
+        depth = pool.depth.index_select(0, pixels) if len(pool.depth) else None
+        return Batch(rays, views.long(), rgba, pool.valid.index_select(0, pixels).bool(), depth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,18 +88,6 @@ class ErrorMap:
         errors = cls(torch.stack([shows * 0.01, torch.ones_like(shows)]), shows.double())
         errors.refresh()
         return errors
-
-    def pick(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Tiles [count], evenly spread over their chances, and the inverse of each one's chance, to a common scale."""
-        offsets = torch.rand(count, generator=generator, device=generator.device, dtype=torch.float64)
-        spots = (offsets + torch.arange(count, device=generator.device)) * (self.cumulative[-1] / count)
-        tiles = torch.searchsorted(self.cumulative[:-1], spots)
-        chances = self.cumulative[tiles] - torch.where(tiles > 0, self.cumulative[tiles - 1], 0)
-        return tiles, 1 / chances.float().clamp_min(1e-9)
-
-    def record(self, tiles: Tensor, squared_errors: Tensor) -> None:
-        self.sums[0].index_add_(0, tiles, squared_errors)
-        self.sums[1].index_add_(0, tiles, torch.ones_like(squared_errors))
 
     def refresh(self) -> None:
         self.sums.mul_((_ERRORS_REMEMBERED / self.sums[1]).clamp_max(1))

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
-from viewsmith.kernels.formulas import marching
+from viewsmith.kernels.formulas import marching, ray_batch
+from viewsmith.kernels.relay import upload
 from viewsmith.methods.contract import Frame
 
 
@@ -28,21 +29,22 @@ def ray_matrix(camera: Camera) -> np.ndarray:
 def rays_through(matrices: Tensor, columns: Tensor, rows: Tensor) -> Rays:
     """`matrices` is one `ray_matrix`, or one for each ray."""
     per_column, per_row, first, origins = matrices.unbind(-2)
-    directions = torch.addcmul(torch.addcmul(first, per_row, rows[..., None]), per_column, columns[..., None])
-    directions = directions.reshape(-1, 3)
-    depth_per_distance = 1 / torch.linalg.vector_norm(directions, dim=1)
-    return Rays(origins.expand_as(directions), directions * depth_per_distance[:, None], depth_per_distance)
+    unit, depth_per_distance = ray_batch.direction(
+        per_column.unbind(-1), per_row.unbind(-1), first.unbind(-1), columns, rows
+    )
+    directions = torch.stack(unit, -1).view(-1, 3)
+    return Rays(origins.expand_as(directions), directions, depth_per_distance.flatten())
 
 
 def camera_rays(camera: Camera, device: torch.device) -> Rays:
     """One through the centre of each pixel, row by row."""
     columns, rows = (torch.arange(count, dtype=torch.float32, device=device) for count in (camera.width, camera.height))
-    return rays_through(torch.from_numpy(ray_matrix(camera)).to(device), columns[None], rows[:, None])
+    return rays_through(upload(ray_matrix(camera), device), columns[None], rows[:, None])
 
 
 def span_in_box(rays: Rays, box: Box) -> tuple[Tensor, Tensor]:
     """The distances [rays] at which rays enter and leave a box. For a miss, leaving comes first."""
-    matrix = rays.origins.new_tensor(box.box_from_world[:3])
+    matrix = upload(box.box_from_world[:3].astype(np.float32), rays.origins.device).to(rays.origins.dtype)
     origins, directions = rays.origins @ matrix[:, :3].T + matrix[:, 3], rays.directions @ matrix[:, :3].T
     return marching.span(*origins.unbind(1), *directions.unbind(1), matrix.new_zeros(()))  # type: ignore[call-arg]
 

@@ -1,52 +1,120 @@
 """Launches the hash-grid field's loops on a GPU, none of which waits for it. `viewsmith.kernels.ngp` describes them."""
 
+from functools import partial
+
 import torch
 import triton
 from torch import Tensor
 
-from viewsmith.kernels.gpu import ngp_backward, ngp_forward, optimiser
-from viewsmith.kernels.ngp_layout import Marching, Network, Shaping, Tape
+from viewsmith.kernels.gpu import ngp_backward, ngp_batch, ngp_forward, optimiser
+from viewsmith.kernels.gpu.ngp_dials import COUNTERS, EVALUATED, new_dials, set_dials
+from viewsmith.kernels.ngp_layout import (
+    LEVELS,
+    OUTPUTS,
+    PIXEL_COLUMNS,
+    RAY_COLUMNS,
+    Lesson,
+    Marching,
+    Network,
+    Shaping,
+    Tape,
+    Turn,
+)
+from viewsmith.kernels.relay import Dials, Replay
 
-BLOCK = 64
-_ADAM_BLOCK = 1024
+_BLOCK, _NETWORKS_BLOCK = 128, 64  # Samples to a program, of four warps
 
 
-def _programs(work: int, device: torch.device, per_multiprocessor: int) -> tuple[int]:
-    """Enough long-lived programs to fill the GPU. The interpreter, on CPU tensors, gets two."""
-    on_gpu = device.type == "cuda"
-    room = torch.cuda.get_device_properties(device).multi_processor_count * per_multiprocessor if on_gpu else 2
-    return (min(triton.cdiv(work, BLOCK), room),)
+def _programs(work: int, block: int, device: torch.device, per_multiprocessor: int = 2) -> int:
+    """Enough long-lived programs to fill the GPU. Two of those that hold the networks fit a multiprocessor."""
+    if device.type != "cuda":  # The interpreter
+        return min(triton.cdiv(work, block), 2)
+    room = torch.cuda.get_device_properties(device).multi_processor_count * per_multiprocessor
+    return min(triton.cdiv(work, block), room)
+
+
+def _counters(like: Tensor) -> Tensor:
+    return like.new_zeros(COUNTERS.value, dtype=torch.int32)
+
+
+def _trace(
+    dials: Dials, network: Network, grid: Marching, traced: tuple[Tensor, ...], tape: Tape | None, counters: Tensor
+) -> None:
+    rays, pixels, last = traced
+    recording = (tape[:3], len(tape.previous), True) if tape else ((), 1, False)
+    ngp_forward.trace[_programs(len(rays) * ngp_forward.RUN.value, _BLOCK, rays.device),](
+        dials.integers, dials.reals, tuple(network), grid.clearance, len(grid.clearance), float(grid.shell),
+        float(grid.cutoff), rays, pixels, last, counters, *recording, _BLOCK,
+    )  # fmt: skip
+
+
+def _backward(
+    dials: Dials, network: Network, shell: float, tape: Tape, traced: tuple, counters: Tensor, gradient: Network
+) -> None:
+    rays, capacity, device = traced[0], len(tape.previous), counters.device
+    rows, rest = tape.chosen.view(-1).tensor_split([capacity * ngp_backward.ROW.value])
+    chosen = rows, rest.view(torch.float16), rays.new_empty(len(rays), OUTPUTS, dtype=torch.float16)
+    ngp_backward.choose_samples[triton.cdiv(len(rays), ngp_backward.WARP.value),](
+        dials.integers, dials.reals, traced, tape[:3], chosen, counters, num_warps=1
+    )
+    for kernel, resident in ((ngp_backward.learn_colour, 2), (ngp_backward.learn_density, 3)):
+        kernel[_programs(capacity, _NETWORKS_BLOCK, device, resident),](
+            network.weights, tape[:3], chosen, counters, gradient.weights, _NETWORKS_BLOCK
+        )
+    ngp_backward.learn_table[_programs(capacity, _BLOCK, device, 8), LEVELS](
+        network.levels, float(shell), rays, chosen, counters, gradient.table, _BLOCK
+    )
 
 
 def trace(network: Network, grid: Marching, rays: Tensor, tape: Tape | None, pixels: Tensor, last: Tensor) -> Tensor:
-    counters = last.new_zeros(3)
-    recording = (*tape[:3], len(tape.previous), True) if tape else (pixels, pixels, last, 0, False)
-    ngp_forward.trace[_programs(len(rays), rays.device, 4)](
-        *network, grid.clearance, len(grid.clearance), *map(float, grid[1:]), rays, len(rays), pixels, last, counters,
-        *recording, BLOCK, num_stages=1,
-    )  # fmt: skip
-    return counters[2]
+    dials, counters = set_dials(new_dials(rays.device), Turn(len(rays), 0, grid.step)), _counters(rays)
+    _trace(dials, network, grid, (rays, pixels, last), tape, counters)
+    return counters[EVALUATED.value]
 
 
 def backward(
     network: Network, grid: Marching, tape: Tape, traced: tuple[Tensor, ...], shaping: Shaping, gradient: Network
 ) -> None:
-    rays, counter = traced[0], tape.previous.new_zeros(1)
-    ngp_backward.choose_samples[(triton.cdiv(len(rays), BLOCK),)](
-        *traced, len(rays), tape.samples, tape.previous, tape.chosen, counter, *map(float, shaping), BLOCK, num_warps=2
-    )
-    ngp_backward.networks_and_table[_programs(len(tape.previous), rays.device, 1)](
-        network.weights, network.levels, float(grid.shell), rays, tape.features, tape.samples, tape.chosen, counter,
-        gradient.weights, gradient.table, BLOCK // 2, num_warps=8, num_stages=1,
-    )  # fmt: skip
+    rays = traced[0]
+    dials = set_dials(new_dials(rays.device), Turn(len(rays), 0, grid.step, *shaping))
+    _backward(dials, network, grid.shell, tape, traced, _counters(rays), gradient)
 
 
 def densities(network: Network, points: Tensor) -> Tensor:
-    out = points.new_empty(len(points))
-    ngp_forward.densities[(triton.cdiv(len(points), BLOCK),)](*network, points, len(points), out, BLOCK)
+    out, programs = points.new_empty(len(points)), _programs(len(points), _BLOCK, points.device)
+    ngp_forward.densities[programs,](tuple(network), points, len(points), out, _BLOCK)
     return out
 
 
 def adam_step(tensors: tuple[Tensor, ...], rate: float, beta1: float, beta2: float) -> None:
-    count = len(tensors[0])
-    optimiser.adam_step[(triton.cdiv(count, _ADAM_BLOCK),)](*tensors, count, rate, beta1, beta2, _ADAM_BLOCK)
+    quads = len(tensors[0]) // 4
+    optimiser.adam_step[triton.cdiv(quads, optimiser.QUADS.value),](tensors, quads, float(rate), beta1, beta2)
+
+
+class GpuLearner:
+    def __init__(self, lesson: Lesson) -> None:
+        self._dials = new_dials(lesson.network.table.device)
+        self._step = Replay(partial(_learn, self._dials, lesson))
+
+    def __call__(self, turn: Turn) -> tuple[Tensor, Tensor]:
+        set_dials(self._dials, turn)
+        error, samples = self._step()
+        return error.clone(), samples
+
+
+def _learn(dials: Dials, lesson: Lesson) -> tuple[Tensor, Tensor]:
+    network, grid, pool, ledger, tape, gradient, room = lesson
+    like, tiles, groups = dials.reals, len(pool.places), triton.cdiv(room, ngp_batch.GROUP.value)
+    rays, notes, pixels, d_pixels = (like.new_empty(room, size) for size in (RAY_COLUMNS, 4, *[PIXEL_COLUMNS] * 2))
+    picks, last = (like.new_empty(room, dtype=torch.int32) for _ in range(2))
+    counters, totals = _counters(like), like.new_zeros(3)
+    ngp_batch.draw[groups,](
+        dials.integers, pool.places, pool.matrices, ledger.chances, tiles, rays, picks, notes, totals
+    )
+    _trace(dials, network, grid, (rays, pixels, last), tape, counters)
+    ngp_batch.judge[groups,](
+        dials.integers, dials.reals, tuple(pool), len(pool.depth), tuple(ledger), tiles, (picks, notes, pixels, last),
+        d_pixels, totals,
+    )  # fmt: skip
+    _backward(dials, network, grid.shell, tape, (rays, pixels, last, d_pixels), counters, gradient)
+    return totals[2], counters[EVALUATED.value]

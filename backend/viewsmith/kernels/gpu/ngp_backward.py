@@ -1,57 +1,60 @@
 """From the gradients of pixels to those of the networks and the table.
 
-A row of the tape's `chosen` holds the gradients of a sample's four outputs, then its ray and slot as integer bits.
+`chosen` is three arrays. The first has a row of ROW numbers for each chosen sample: the gradients of its four outputs;
+its ray and slot, as integer bits; and its distance. The second has the gradients of its features and then of the
+colour network's inputs, in half precision and in units of `_unit`. The third has each ray's harmonics.
+
+The networks have a kernel each, since the sums for both would not fit in registers. Their programs take blocks of
+samples in turn, and add to the gradient once, at the end. A matrix's gradient is summed with its HIDDEN side first,
+since Hopper's fastest products have 64 rows. The matrices are loaded anew for each block, or older GPUs would try to
+keep them in registers.
 """
 
 import triton
 import triton.language as tl
 
-from viewsmith.kernels.formulas import marching, volume
+from viewsmith.kernels.formulas import volume
+from viewsmith.kernels.gpu import ngp_dials as dials
 from viewsmith.kernels.gpu import ngp_network as net
 from viewsmith.kernels.gpu.compiler import bind
-from viewsmith.kernels.gpu.ngp_forward import (
-    PIXEL_COLUMNS,
-    RAY_COLUMNS,
-    SAMPLE_COLUMNS,
-    any_lane,
-    load_vector,
-    reserve,
-)
+from viewsmith.kernels.gpu.lanes import any_lane, load_numbers, load_quad, load_vector, reserve, store_quad
+from viewsmith.kernels.gpu.ngp_forward import PIXEL_COLUMNS, RAY_COLUMNS, SAMPLE_COLUMNS, locate
 
-_marching, _volume = bind(marching), bind(volume)
+_volume = bind(volume)
 
-_ROW = tl.constexpr(8)
+WARP = tl.constexpr(32)
+ROW, _HALVES = tl.constexpr(8), tl.constexpr(net.FEATURES.value + net.OUTPUTS.value)
+# The largest gradient is scaled to this. Half precision then has room for the networks to multiply it by 4,000, and
+# keeps all its digits for gradients 250,000 times smaller.
+_SCALED = tl.constexpr(16.0)
 
 
-@triton.jit(do_not_specialize=["ray_count"])
+@triton.jit
 def choose_samples(
-    rays: tl.tensor,
-    pixels: tl.tensor,
-    lasts: tl.tensor,
-    d_pixels: tl.tensor,
-    ray_count: tl.tensor,
-    tape_samples: tl.tensor,
-    tape_previous: tl.tensor,
-    chosen: tl.tensor,
-    counter: tl.tensor,
-    distortion: tl.tensor,
-    roulette: tl.tensor,
-    fade: tl.tensor,
-    BLOCK: tl.constexpr,
+    integers: tl.tensor, reals: tl.tensor, traced: tl.tuple, tape: tl.tuple, chosen: tl.tuple, counters: tl.tensor
 ) -> None:
     """Walk each ray from back to front."""
-    ray = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    real = ray < ray_count
+    rays, pixels, lasts, d_pixels = traced
+    samples, previous = tape[1:3]
+    distortion, roulette, fade = load_numbers(reals + dials.DISTORTION, 3)
+    ray = tl.program_id(0) * WARP + tl.arange(0, WARP)
+    real = ray < tl.load(integers + dials.RAYS)
+    if not any_lane(real):
+        return
     slot, credit = tl.load(lasts + ray, real, -1), tl.load(rays + ray * RAY_COLUMNS + 7, real, 0.0)
     d_red, d_green, d_blue = load_vector(d_pixels + ray * PIXEL_COLUMNS, real)
     d_alpha, d_depth, d_moment = load_vector(d_pixels + ray * PIXEL_COLUMNS + 3, real)
     weight_sum, _, moment_sum = load_vector(pixels + ray * PIXEL_COLUMNS + 3, real)
-    behind = tl.zeros((BLOCK,), tl.float32)
-    weight_behind, moment_behind = behind, behind
+    dx, dy, dz = load_vector(rays + ray * RAY_COLUMNS + 3, real)
+    harmonics = chosen[2] + ray[:, None] * net.OUTPUTS + tl.arange(0, net.OUTPUTS)[None, :]
+    tl.store(harmonics, net.direction_block(dx, dy, dz), real[:, None])
+    behind = tl.zeros((WARP,), tl.float32)
+    weight_behind, moment_behind, largest = behind, behind, behind
     while any_lane(slot >= 0):
-        live, sample = slot >= 0, tape_samples + slot * SAMPLE_COLUMNS
-        red, green, blue = load_vector(sample, live)
-        distance, thickness, weight = load_vector(sample + 3, live)
+        live, sample = slot >= 0, samples + slot * SAMPLE_COLUMNS
+        earlier = tl.load(previous + slot, live, -1)
+        red, green, blue, distance = load_quad(sample, live)
+        thickness, weight, left = load_quad(sample + 4, live)[0:3]
         place = _volume.remoteness(distance)
         d_weight = d_red * red + d_green * green + d_blue * blue + d_alpha + d_depth * distance + d_moment * place
         d_weight += distortion * _volume.distortion_gradient(
@@ -64,22 +67,37 @@ def choose_samples(
             boost * _volume.logit_gradient(red, weight, d_red),
             boost * _volume.logit_gradient(green, weight, d_green),
             boost * _volume.logit_gradient(blue, weight, d_blue),
-            boost * _volume.log_density_gradient(thickness, tl.load(sample + 6, live, 0.0), d_weight, behind),
-            ray.to(tl.float32, bitcast=True),
-            slot.to(tl.float32, bitcast=True),
+            boost * _volume.log_density_gradient(thickness, left, d_weight, behind),
         )
-        row = chosen + reserve(counter, kept) * _ROW
-        for index in tl.static_range(6):
-            tl.store(row + index, values[index], kept)
+        for index in tl.static_range(4):
+            largest = tl.where(kept & (tl.abs(values[index]) > largest), tl.abs(values[index]), largest)
+        if any_lane(kept):
+            row = chosen[0] + reserve(counters + dials.CHOSEN, kept) * ROW
+            store_quad(row, values, kept)
+            links = ray.to(tl.float32, bitcast=True), slot.to(tl.float32, bitcast=True), distance, distance
+            store_quad(row + 4, links, kept)
         behind += weight * d_weight
         weight_behind += weight
         moment_behind += weight * place
-        slot = tl.load(tape_previous + slot, live, -1)
+        slot = earlier
+    if tl.max(largest) > 0:
+        tl.atomic_max(counters + dials.LARGEST, tl.max(largest).to(tl.int32, bitcast=True), sem="relaxed")
 
 
 @triton.jit
-def _back(d_outputs: tl.tensor, weights: tl.tensor, start: tl.constexpr, inputs: tl.constexpr) -> tl.tensor:
-    return tl.dot(d_outputs, tl.trans(tl.load(weights + net.matrix_offsets(start, inputs, d_outputs.shape[1]))))
+def _load_integer(at: tl.tensor, live: tl.tensor) -> tl.tensor:
+    return tl.load(at, live, 0.0).to(tl.int32, bitcast=True)
+
+
+@triton.jit
+def _unit(counters: tl.tensor) -> tl.tensor:
+    return tl.maximum(tl.load(counters + dials.LARGEST).to(tl.float32, bitcast=True), 1e-30) / _SCALED
+
+
+@triton.jit
+def _back(d_outputs: tl.tensor, matrix: tl.tensor, hidden: tl.tensor) -> tl.tensor:
+    """The gradient of the `hidden` layer that `matrix` took, before its ReLU."""
+    return tl.where(hidden > 0, net.half(tl.dot(d_outputs, tl.trans(matrix))), hidden)
 
 
 @triton.jit
@@ -88,61 +106,87 @@ def _add_matrix(d_weights: tl.tensor, start: tl.constexpr, matrix: tl.tensor) ->
 
 
 @triton.jit
-def networks_and_table(
-    weights: tl.tensor,
+def _load_features(tape: tl.tuple, row: tl.tensor, live: tl.tensor) -> tl.tensor:
+    slot = _load_integer(row + 5, live)
+    return tl.load(tape[0] + slot * net.FEATURES + tl.arange(0, net.FEATURES)[None, :], live, 0.0)
+
+
+@triton.jit
+def learn_colour(
+    weights: tl.tensor, tape: tl.tuple, chosen: tl.tuple, counters: tl.tensor, d_weights: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    count, first, unit = tl.load(counters + dials.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
+    if first >= count:
+        return
+    d_w3, d_w4 = tl.zeros((net.HIDDEN, net.OUTPUTS), tl.float32), tl.zeros((net.HIDDEN, net.HIDDEN), tl.float32)
+    d_w3_direction, d_w5, outputs = d_w3, d_w3, tl.arange(0, net.OUTPUTS)[None, :]
+    while first < count:
+        matrices, index = net.load_matrices(weights), first + tl.arange(0, BLOCK)[:, None]
+        live, row = index < count, chosen[0] + index * ROW
+        directions = tl.load(chosen[2] + _load_integer(row + 4, live) * net.OUTPUTS + outputs, live, 0.0)
+        geometry = net.half(net.density_network(matrices, _load_features(tape, row, live))[1])
+        hidden2, hidden3 = net.colour_hidden_layers(matrices, geometry, directions)
+        d_logits = net.half(tl.load(row + outputs, live & (outputs < 3), 0.0) * (1.0 / unit))
+        d_w5 = tl.dot(tl.trans(hidden3), d_logits, d_w5)
+        d_hidden3 = _back(d_logits, matrices[5], hidden3)
+        d_w4 = tl.dot(tl.trans(hidden2), d_hidden3, d_w4)
+        d_hidden2 = _back(d_hidden3, matrices[4], hidden2)
+        d_w3 = tl.dot(tl.trans(d_hidden2), geometry, d_w3)
+        d_w3_direction = tl.dot(tl.trans(d_hidden2), directions, d_w3_direction)
+        d_geometry = net.half(tl.dot(d_hidden2, tl.trans(matrices[2])))
+        tl.store(chosen[1] + index * _HALVES + net.FEATURES + outputs, d_geometry, live)
+        first += tl.num_programs(0) * BLOCK
+    _add_matrix(d_weights, net.W3, tl.trans(d_w3) * unit)
+    _add_matrix(d_weights, net.W3_DIRECTION, tl.trans(d_w3_direction) * unit)
+    _add_matrix(d_weights, net.W4, d_w4 * unit)
+    _add_matrix(d_weights, net.W5, d_w5 * unit)
+
+
+@triton.jit
+def learn_density(
+    weights: tl.tensor, tape: tl.tuple, chosen: tl.tuple, counters: tl.tensor, d_weights: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    count, first, unit = tl.load(counters + dials.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
+    if first >= count:
+        return
+    d_w1, d_w2 = tl.zeros((net.HIDDEN, net.FEATURES), tl.float32), tl.zeros((net.HIDDEN, net.OUTPUTS), tl.float32)
+    while first < count:
+        matrices, index = net.load_matrices(weights), first + tl.arange(0, BLOCK)[:, None]
+        live, row, own = index < count, chosen[0] + index * ROW, chosen[1] + index * _HALVES
+        features, outputs = _load_features(tape, row, live), tl.arange(0, net.OUTPUTS)[None, :]
+        d_density = tl.where(outputs == 0, tl.load(row + 3, live, 0.0) * (1.0 / unit), 0.0)
+        d_geometry = net.half(tl.load(own + net.FEATURES + outputs, live, 0.0) + d_density)
+        hidden = net.density_network(matrices, features)[0]
+        d_w2 = tl.dot(tl.trans(hidden), d_geometry, d_w2)
+        d_hidden = _back(d_geometry, matrices[1], hidden)
+        d_w1 = tl.dot(tl.trans(d_hidden), features, d_w1)
+        tl.store(own + tl.arange(0, net.FEATURES)[None, :], net.half(tl.dot(d_hidden, tl.trans(matrices[0]))), live)
+        first += tl.num_programs(0) * BLOCK
+    _add_matrix(d_weights, net.W1, tl.trans(d_w1) * unit)
+    _add_matrix(d_weights, net.W2, d_w2 * unit)
+
+
+@triton.jit
+def learn_table(
     levels: tl.tensor,
     shell: tl.tensor,
     rays: tl.tensor,
-    tape_features: tl.tensor,
-    tape_samples: tl.tensor,
-    chosen: tl.tensor,
-    counter: tl.tensor,
-    d_weights: tl.tensor,
+    chosen: tl.tuple,
+    counters: tl.tensor,
     d_table: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Programs take blocks of chosen samples in turn, and add to the networks' gradients once, at the end."""
-    count, outputs = tl.load(counter), tl.arange(0, net.OUTPUTS)[None, :]
-    d_w1, d_w2 = tl.zeros((net.FEATURES, net.HIDDEN), tl.float32), tl.zeros((net.HIDDEN, net.OUTPUTS), tl.float32)
-    d_w3, d_w4 = tl.zeros((net.OUTPUTS, net.HIDDEN), tl.float32), tl.zeros((net.HIDDEN, net.HIDDEN), tl.float32)
-    d_w3_direction, d_w5 = d_w3, d_w2
-    first = tl.program_id(0) * BLOCK
+    """A thread to each chosen sample on each level. One level follows another, so its gradient stays in the cache."""
+    count, first, unit = tl.load(counters + dials.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
+    shapes = net.load_levels(levels, tl.program_id(1) + tl.arange(0, 1))
     while first < count:
         index = first + tl.arange(0, BLOCK)
-        live, row = index < count, chosen + index * _ROW
-        ray = rays + tl.load(row + 4, live, 0.0).to(tl.int32, bitcast=True) * RAY_COLUMNS
-        slot = tl.load(row + 5, live, 0.0).to(tl.int32, bitcast=True)
-        columns = tl.arange(0, net.FEATURES)[None, :]
-        features = tl.load(tape_features + slot[:, None] * net.FEATURES + columns, live[:, None], 0.0)
-        dx, dy, dz = load_vector(ray + 3, live)
-        directions = net.direction_block(dx, dy, dz)
-        hidden1, geometry = net.density_network(weights, features)
-        hidden2, hidden3 = net.colour_hidden_layers(weights, geometry, directions)
-
-        d_logits = tl.load(row[:, None] + outputs, live[:, None] & (outputs < 3), 0.0)
-        d_w5 += tl.dot(tl.trans(hidden3), d_logits)
-        d_hidden3 = tl.where(hidden3 > 0, _back(d_logits, weights, net.W5, net.HIDDEN), 0.0)
-        d_w4 += tl.dot(tl.trans(hidden2), d_hidden3)
-        d_hidden2 = tl.where(hidden2 > 0, _back(d_hidden3, weights, net.W4, net.HIDDEN), 0.0)
-        d_w3 += tl.dot(tl.trans(geometry), d_hidden2)
-        d_w3_direction += tl.dot(tl.trans(directions), d_hidden2)
-        d_geometry = _back(d_hidden2, weights, net.W3, net.OUTPUTS)
-        d_geometry += tl.where(outputs == 0, tl.load(row + 3, live, 0.0)[:, None], 0.0)
-        d_w2 += tl.dot(tl.trans(hidden1), d_geometry)
-        d_hidden1 = tl.where(hidden1 > 0, _back(d_geometry, weights, net.W2, net.HIDDEN), 0.0)
-        d_w1 += tl.dot(tl.trans(features), d_hidden1)
-        d_features = tl.reshape(_back(d_hidden1, weights, net.W1, net.FEATURES), (BLOCK, net.LEVELS, 4))
-
-        ox, oy, oz = load_vector(ray, live)
-        distance = tl.load(tape_samples + slot * SAMPLE_COLUMNS + 3, live, 0.0)
-        u, v, w, _ = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, shell)
+        live, row = index < count, chosen[0] + index * ROW
+        ray = rays + _load_integer(row + 4, live) * RAY_COLUMNS
+        point = locate(load_vector(ray, live) + load_vector(ray + 3, live), tl.load(row + 6, live, 0.0), shell)[0:3]
+        own = (chosen[1] + index * _HALVES + tl.program_id(1) * 4)[:, None, None] + tl.arange(0, 4)[None, None, :]
+        d_features = tl.load(own, live[:, None, None], 0.0).to(tl.float32) * unit
         for which in tl.static_range(8):
-            offsets, weight = net.corner_offsets(levels, u, v, w, which)
+            offsets, weight = net.corner_offsets(shapes, point, which)
             tl.atomic_add(d_table + offsets, weight * d_features, live[:, None, None], sem="relaxed")
         first += tl.num_programs(0) * BLOCK
-    _add_matrix(d_weights, net.W1, d_w1)
-    _add_matrix(d_weights, net.W2, d_w2)
-    _add_matrix(d_weights, net.W3, d_w3)
-    _add_matrix(d_weights, net.W3_DIRECTION, d_w3_direction)
-    _add_matrix(d_weights, net.W4, d_w4)
-    _add_matrix(d_weights, net.W5, d_w5)

@@ -1,6 +1,7 @@
 """Marching, lookup, networks and compositing in one kernel.
 
-Each lane of a long-lived program follows a ray and takes the next from a shared counter when that one ends.
+A run of four lanes follows a ray, four samples a round, and takes the next from a shared counter when that one ends.
+A step lasts as long as its longest ray, which one sample a round would draw out while most of the GPU stood idle.
 """
 
 import triton
@@ -8,132 +9,157 @@ import triton.language as tl
 
 from viewsmith.kernels import ngp_layout as layout
 from viewsmith.kernels.formulas import marching, volume
+from viewsmith.kernels.gpu import ngp_dials as dials
 from viewsmith.kernels.gpu import ngp_network as net
 from viewsmith.kernels.gpu.compiler import bind
+from viewsmith.kernels.gpu.lanes import any_lane, load_vector, reserve, store_quad
 
 _marching, _volume = bind(marching), bind(volume)
 
 RAY_COLUMNS, PIXEL_COLUMNS = tl.constexpr(layout.RAY_COLUMNS), tl.constexpr(layout.PIXEL_COLUMNS)
 SAMPLE_COLUMNS = tl.constexpr(layout.SAMPLE_COLUMNS)
-_NO_SAMPLE, _OVERFLOWED = tl.constexpr(layout.NO_SAMPLE), tl.constexpr(layout.OVERFLOWED)
-_SKIPS_PER_ROUND = tl.constexpr(8)  # After these, lanes that have a sample stop waiting for those that have none.
+NO_SAMPLE, OVERFLOWED = tl.constexpr(layout.NO_SAMPLE), tl.constexpr(layout.OVERFLOWED)
+RUN = tl.constexpr(4)
+_SKIPS_PER_ROUND = tl.constexpr(12)  # After these, rays that have a sample stop waiting for those that have none.
+_OPAQUE = tl.constexpr(30.0)  # A greater thickness would swamp the others in a sum.
 
 
 @triton.jit
-def reserve(counter: tl.tensor, wanted: tl.tensor) -> tl.tensor:
-    """Consecutive numbers for the lanes that want one, for the price of one atomic addition."""
-    ones = wanted.to(tl.int32)
-    return tl.atomic_add(counter, tl.sum(ones), sem="relaxed") + tl.cumsum(ones, 0) - 1
+def _runs(lanes: tl.tensor) -> tl.tensor:
+    return tl.reshape(lanes, (lanes.shape[0] // RUN, RUN))
 
 
 @triton.jit
-def load_vector(row: tl.tensor, live: tl.tensor) -> tuple:
-    return tl.load(row, live, 0.0), tl.load(row + 1, live, 0.0), tl.load(row + 2, live, 0.0)
+def _spread(each: tl.tensor) -> tl.tensor:
+    """From a number for each run to one for each lane."""
+    return tl.reshape(tl.broadcast_to(each[:, None], (each.shape[0], RUN)), (each.shape[0] * RUN,))
 
 
 @triton.jit
-def any_lane(mask: tl.tensor) -> tl.tensor:
-    return tl.max(mask.to(tl.int32)) > 0
+def _largest(lanes: tl.tensor) -> tl.tensor:
+    return _spread(tl.max(_runs(lanes), 1))
 
 
-@triton.jit(do_not_specialize=["side", "ray_count", "capacity"])
+@triton.jit
+def _sum_before(lanes: tl.tensor) -> tl.tensor:
+    """Over the earlier lanes of each one's run."""
+    return tl.reshape(tl.cumsum(_runs(lanes), 1), lanes.shape) - lanes
+
+
+@triton.jit
+def locate(line: tl.tuple, distance: tl.tensor, shell: tl.tensor) -> tl.tuple:
+    """`line` is a ray's origin and direction."""
+    ox, oy, oz, dx, dy, dz = line
+    return _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, shell)
+
+
+@triton.jit
+def _skip_empty_space(grid: tl.tuple, line: tl.tuple, distance: tl.tensor, leave: tl.tensor) -> tl.tensor:
+    clearances, side, step, shell = grid
+    searching, skips = distance < leave, tl.cast(0, tl.int32)
+    while any_lane(searching) & (skips < _SKIPS_PER_ROUND):
+        for _ in tl.static_range(2):
+            u, v, w, outness = locate(line, distance, shell)
+            clearance = tl.load(clearances + _marching.cell(u, v, w, side), searching, 0).to(tl.float32)
+            free = _marching.free_distance(u, v, w, line[3], line[4], line[5], clearance, side, shell)
+            distance += tl.where(clearance > 0, _marching.skip(free, clearance, outness, step, side), 0.0)
+            searching = (clearance > 0) & (distance < leave)
+            skips += 1
+    return distance
+
+
+@triton.jit
+def _evaluate(matrices: tl.tuple, features: tl.tensor, line: tl.tuple) -> tl.tuple:
+    """Colour and density."""
+    geometry = net.density_network(matrices, features)[1]
+    hidden = net.colour_hidden_layers(matrices, net.half(geometry), net.direction_block(line[3], line[4], line[5]))[1]
+    red, green, blue, _ = net.first_columns(tl.dot(hidden, matrices[5]))
+    density = _volume.density(net.first_columns(geometry)[0])
+    return _volume.sigmoid(red), _volume.sigmoid(green), _volume.sigmoid(blue), density
+
+
+@triton.jit(do_not_specialize=["side", "capacity"])
 def trace(
-    table: tl.tensor,
-    weights: tl.tensor,
-    levels: tl.tensor,
+    integers: tl.tensor,
+    reals: tl.tensor,
+    network: tl.tuple,
     clearances: tl.tensor,
     side: tl.tensor,
-    step: tl.tensor,
     shell: tl.tensor,
     cutoff: tl.tensor,
     rays: tl.tensor,
-    ray_count: tl.tensor,
     pixels: tl.tensor,
     lasts: tl.tensor,
-    counters: tl.tensor,  # Rays taken, slots taken, samples evaluated.
-    tape_features: tl.tensor,
-    tape_samples: tl.tensor,
-    tape_previous: tl.tensor,
+    counters: tl.tensor,
+    tape: tl.tuple,
     capacity: tl.tensor,
     RECORDING: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    zero = tl.zeros((BLOCK,), tl.float32)
-    ray, last, evaluated = tl.zeros((BLOCK,), tl.int32), tl.zeros((BLOCK,), tl.int32), tl.zeros((BLOCK,), tl.int32)
+    table, weights, levels = network
+    count, step = tl.load(integers + dials.RAYS).to(tl.int32), tl.load(reals + dials.STEP)
+    matrices, place, zero = net.load_matrices(weights), tl.arange(0, BLOCK) % RUN, tl.zeros((BLOCK,), tl.float32)
+    ray, last, evaluated = place * 0, place * 0, place * 0
     live, distance, leave, transmittance = zero > 0, zero, zero, zero
     red, green, blue, alpha, depth, moment = zero, zero, zero, zero, zero, zero
-    while any_lane(live | (ray < ray_count)):
-        fresh = ~live & (ray < ray_count)
-        ray = tl.where(fresh, reserve(counters, fresh), ray)
-        live = ray < ray_count
-        row = rays + ray.to(tl.int64) * RAY_COLUMNS
-        ox, oy, oz = load_vector(row, live)
-        dx, dy, dz = load_vector(row + 3, live)
-        enter, far = _marching.span(ox, oy, oz, dx, dy, dz, shell)
-        first = tl.maximum(enter, tl.load(row + 8, live & fresh, 0.0)) + tl.load(row + 6, live & fresh, 0.0) * step
-        distance = tl.where(fresh, first, distance)
-        leave = tl.where(fresh, tl.minimum(far, tl.load(row + 9, live & fresh, 0.0)), leave)
-        transmittance, last = tl.where(fresh, 1.0, transmittance), tl.where(fresh, _NO_SAMPLE, last)
+    while any_lane(ray < count):
+        fresh = ~live & (ray < count)
+        ray = tl.where(fresh, reserve(counters + dials.RAYS_TAKEN, fresh & (place == 0)), ray)
+        live, row = ray < count, rays + ray.to(tl.int64) * RAY_COLUMNS
+        line = load_vector(row, live) + load_vector(row + 3, live)
+        enter, far = _marching.span(line[0], line[1], line[2], line[3], line[4], line[5], shell)
+        first = tl.maximum(enter, tl.load(row + 8, live, 0.0)) + tl.load(row + 6, live, 0.0) * step
+        distance, leave = tl.where(fresh, first, distance), tl.minimum(far, tl.load(row + 9, live, 0.0))
+        transmittance, last = tl.where(fresh, 1.0, transmittance), tl.where(fresh, NO_SAMPLE, last)
 
-        found = zero > 0
-        for _ in range(_SKIPS_PER_ROUND):
-            searching = live & ~found & (distance < leave)
-            x, y, z, out = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, shell)
-            clearance = tl.load(clearances + _marching.cell(x, y, z, side), searching, 1).to(tl.float32)
-            found = found | (clearance == 0)
-            free = _marching.free_distance(x, y, z, dx, dy, dz, clearance, side, shell)
-            distance += tl.where(searching & ~found, _marching.skip(free, clearance, out, step, side), 0.0)
-
-        overflowed = zero > 0
+        distance = _skip_empty_space((clearances, side, step, shell), line, distance, leave)
+        for later in tl.static_range(1, RUN):
+            distance += tl.where(place >= later, _marching.stride(step, locate(line, distance, shell)[3]), 0.0)
+        u, v, w, outness = locate(line, distance, shell)
+        found = tl.load(clearances + _marching.cell(u, v, w, side), live & (distance < leave), 1) == 0
         if any_lane(found):
-            if RECORDING:
-                slot = reserve(counters + 1, found)
-                overflowed = found & (slot >= capacity)
-                found = found & ~overflowed
-            u, v, w, outness = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, shell)
-            features = net.encode(table, levels, u, v, w, found)
-            geometry = net.density_network(weights, features)[1]
-            hidden = net.colour_hidden_layers(weights, geometry, net.direction_block(dx, dy, dz))[1]
-            colours = _volume.sigmoid(net.layer(hidden, weights, net.W5, net.OUTPUTS))
-            r, g, b = net.column(colours, 0), net.column(colours, 1), net.column(colours, 2)
-            thickness = tl.where(found, _volume.density(net.column(geometry, 0)) * step, 0.0)
-            weight, transmittance = _volume.absorb(transmittance, thickness)
+            features = net.encode(table, levels, tl.where(found, u, 0), tl.where(found, v, 0), tl.where(found, w, 0))
+            r, g, b, density = _evaluate(matrices, features, line)
+            thickness = tl.where(found, density * step, 0.0)
+            before = _volume.absorb(transmittance, _sum_before(tl.minimum(thickness, _OPAQUE)))[1]
+            found &= before > cutoff
+            weight, left = _volume.absorb(before, tl.where(found, thickness, 0.0))
+            transmittance = -_largest(-left)
             red, green, blue, alpha = red + weight * r, green + weight * g, blue + weight * b, alpha + weight
             depth += tl.where(found, weight * distance, 0.0)
             moment += tl.where(found, weight * _volume.remoteness(distance), 0.0)
-            if RECORDING:
-                columns = tl.arange(0, net.FEATURES)[None, :]
-                tl.store(tape_features + slot[:, None] * net.FEATURES + columns, features, found[:, None])
-                sample = (r, g, b, distance, thickness, weight, transmittance)
-                for index in tl.static_range(7):
-                    tl.store(tape_samples + slot * SAMPLE_COLUMNS + index, sample[index], found)
-                tl.store(tape_previous + slot, last, found)
-                last = tl.where(found, slot, last)
-            distance += tl.where(found, _marching.stride(step, outness), 0.0)
             evaluated += found.to(tl.int32)
+            if RECORDING:
+                slot = reserve(counters + dials.SLOTS_TAKEN, found)
+                kept, columns = found & (slot < capacity), tl.arange(0, net.FEATURES)[None, :]
+                tl.store(tape[0] + slot[:, None] * net.FEATURES + columns, features, kept[:, None])
+                store_quad(tape[1] + slot * SAMPLE_COLUMNS, (r, g, b, distance), kept)
+                store_quad(tape[1] + slot * SAMPLE_COLUMNS + 4, (thickness, weight, left, left), kept)
+                tl.store(tape[2] + slot, tl.where(_sum_before(found.to(tl.int32)) > 0, slot - 1, last), kept)
+                last = _largest(tl.where(found, slot, last))
+        distance = _largest(distance + _marching.stride(step, outness))
 
-        ended = live & (overflowed | ~((distance < leave) & (transmittance > cutoff)))
+        ended = live & ~((distance < leave) & (transmittance > cutoff) & (last < capacity))
         sums = (red, green, blue, alpha, depth, moment)
         for index in tl.static_range(PIXEL_COLUMNS):
-            tl.store(pixels + ray.to(tl.int64) * PIXEL_COLUMNS + index, sums[index], ended)
-        tl.store(lasts + ray, tl.where(overflowed, _OVERFLOWED, last), ended)
-        live = live & ~ended
+            total = _spread(tl.sum(_runs(sums[index]), 1))
+            tl.store(pixels + ray.to(tl.int64) * PIXEL_COLUMNS + index, total, ended & (place == 0))
+        tl.store(lasts + ray, tl.where(last < capacity, last, OVERFLOWED), ended & (place == 0))
+        live &= ~ended
         red, green, blue = tl.where(live, red, 0.0), tl.where(live, green, 0.0), tl.where(live, blue, 0.0)
         alpha, depth, moment = tl.where(live, alpha, 0.0), tl.where(live, depth, 0.0), tl.where(live, moment, 0.0)
-    tl.atomic_add(counters + 2, tl.sum(evaluated), sem="relaxed")
+    tl.atomic_add(counters + dials.EVALUATED, tl.sum(evaluated), sem="relaxed")
 
 
 @triton.jit(do_not_specialize=["count"])
-def densities(
-    table: tl.tensor,
-    weights: tl.tensor,
-    levels: tl.tensor,
-    points: tl.tensor,
-    count: tl.tensor,
-    out: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> None:
-    point = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+def densities(network: tl.tuple, points: tl.tensor, count: tl.tensor, out: tl.tensor, BLOCK: tl.constexpr) -> None:
+    table, weights, levels = network
+    matrices, first = net.load_matrices(weights), tl.program_id(0) * BLOCK
+    point = first + tl.arange(0, BLOCK)
     u, v, w = load_vector(points + 3 * point, point < count)
-    geometry = net.density_network(weights, net.encode(table, levels, u, v, w, point < count))[1]
-    tl.store(out + point, _volume.density(net.column(geometry, 0)), point < count)
+    while first < count:
+        geometry = net.density_network(matrices, net.encode(table, levels, u, v, w))[1]
+        tl.store(out + point, _volume.density(net.first_columns(geometry)[0]), point < count)
+        first += tl.num_programs(0) * BLOCK
+        point = first + tl.arange(0, BLOCK)
+        u, v, w = load_vector(points + 3 * point, point < count)

@@ -1,4 +1,7 @@
-"""The hash grid and its two small networks, on a block of samples."""
+"""The hash grid and its two small networks, on a block of samples.
+
+The table, the weights and each layer's inputs are in half precision. Interpolation and every sum are in single.
+"""
 
 import triton
 import triton.language as tl
@@ -6,6 +9,7 @@ import triton.language as tl
 from viewsmith.kernels import ngp_layout as layout
 from viewsmith.kernels.formulas import harmonics, hash_grid
 from viewsmith.kernels.gpu.compiler import bind
+from viewsmith.kernels.gpu.lanes import split_quad
 
 _harmonics, _hash_grid = bind(harmonics), bind(hash_grid)
 
@@ -14,24 +18,51 @@ HIDDEN, OUTPUTS = tl.constexpr(layout.HIDDEN), tl.constexpr(layout.OUTPUTS)
 W1, W2, W3, W4, W5 = map(tl.constexpr, layout.LAYER_STARTS)
 # The third layer is taken in halves, so that its two inputs need not be joined.
 W3_DIRECTION = tl.constexpr(layout.LAYER_STARTS[2] + layout.OUTPUTS * layout.HIDDEN)
+_LARGEST_HALF = tl.constexpr(65504.0)
 
 
 @triton.jit
-def corner_offsets(levels: tl.tensor, u: tl.tensor, v: tl.tensor, w: tl.tensor, which: tl.constexpr) -> tuple:
-    """One corner's place in the table [samples, LEVELS, 4], and its weight [samples, LEVELS, 1]."""
-    rows = levels + 3 * tl.arange(0, LEVELS)[None, :]
+def _clamped(x: tl.tensor, least: tl.constexpr) -> tl.tensor:
+    """Clamping after rounding takes one instruction for two numbers."""
+    low, high = tl.full(x.shape, least, tl.float16), tl.full(x.shape, _LARGEST_HALF, tl.float16)
+    return tl.minimum(tl.maximum(x.to(tl.float16), low), high)
+
+
+@triton.jit
+def half(x: tl.tensor) -> tl.tensor:
+    """Never infinite."""
+    return _clamped(x, -_LARGEST_HALF)
+
+
+@triton.jit
+def relu(x: tl.tensor) -> tl.tensor:
+    return _clamped(x, 0.0)
+
+
+@triton.jit
+def load_levels(levels: tl.tensor, level: tl.tensor) -> tl.tuple:
+    rows = levels + 3 * level[None, :]
+    return tl.load(rows), tl.load(rows + 1), tl.load(rows + 2)
+
+
+@triton.jit
+def corner_offsets(shapes: tl.tuple, point: tl.tuple, which: tl.constexpr) -> tuple:
+    """One corner's place in the table [samples, levels, 4], and its weight [samples, levels, 1]."""
+    resolution, first, entries = shapes
+    u, v, w = point
     corner = tl.full((1, 1), which, tl.int32)
-    entry, weight = _hash_grid.corner(u[:, None], v[:, None], w[:, None], corner, tl.load(rows), tl.load(rows + 2))
-    return ((tl.load(rows + 1) + entry) * 4)[:, :, None] + tl.arange(0, 4)[None, None, :], weight[:, :, None]
+    entry, weight = _hash_grid.corner(u[:, None], v[:, None], w[:, None], corner, resolution, entries)
+    return ((first + entry) * 4)[:, :, None] + tl.arange(0, 4)[None, None, :], weight[:, :, None]
 
 
 @triton.jit
-def encode(table: tl.tensor, levels: tl.tensor, u: tl.tensor, v: tl.tensor, w: tl.tensor, live: tl.tensor) -> tl.tensor:
-    features = tl.zeros((u.shape[0], LEVELS, 4), tl.float32)
+def encode(table: tl.tensor, levels: tl.tensor, u: tl.tensor, v: tl.tensor, w: tl.tensor) -> tl.tensor:
+    """Every point must lie in the grid. An idle lane's is best at 0, where the lookups all hit the cache."""
+    features, shapes = tl.zeros((u.shape[0], LEVELS, 4), tl.float32), load_levels(levels, tl.arange(0, LEVELS))
     for which in tl.static_range(8):
-        offsets, weight = corner_offsets(levels, u, v, w, which)
-        features += weight * tl.load(table + offsets, mask=live[:, None, None], other=0.0)
-    return tl.reshape(features, (u.shape[0], FEATURES))
+        offsets, weight = corner_offsets(shapes, (u, v, w), which)
+        features += weight * tl.load(table + offsets).to(tl.float32)
+    return tl.reshape(features.to(tl.float16), (u.shape[0], FEATURES))
 
 
 @triton.jit
@@ -40,32 +71,46 @@ def matrix_offsets(start: tl.constexpr, inputs: tl.constexpr, outputs: tl.conste
 
 
 @triton.jit
-def layer(x: tl.tensor, weights: tl.tensor, start: tl.constexpr, outputs: tl.constexpr) -> tl.tensor:
-    return tl.dot(x, tl.load(weights + matrix_offsets(start, x.shape[1], outputs)))
+def load_matrices(weights: tl.tensor) -> tl.tuple:
+    return (
+        tl.load(weights + matrix_offsets(W1, FEATURES, HIDDEN)),
+        tl.load(weights + matrix_offsets(W2, HIDDEN, OUTPUTS)),
+        tl.load(weights + matrix_offsets(W3, OUTPUTS, HIDDEN)),
+        tl.load(weights + matrix_offsets(W3_DIRECTION, OUTPUTS, HIDDEN)),
+        tl.load(weights + matrix_offsets(W4, HIDDEN, HIDDEN)),
+        tl.load(weights + matrix_offsets(W5, HIDDEN, OUTPUTS)),
+    )
 
 
 @triton.jit
-def column(block: tl.tensor, index: tl.constexpr) -> tl.tensor:
-    return tl.sum(tl.where(tl.arange(0, block.shape[1])[None, :] == index, block, 0.0), axis=1)
+def first_columns(block: tl.tensor) -> tl.tuple:
+    """Four of the OUTPUTS."""
+    quads = tl.reshape(block, (block.shape[0], OUTPUTS // 4, 4))
+    return split_quad(tl.sum(tl.where(tl.arange(0, OUTPUTS // 4)[None, :, None] == 0, quads, 0.0), 1))
 
 
 @triton.jit
-def density_network(weights: tl.tensor, features: tl.tensor) -> tuple:
+def density_network(matrices: tl.tuple, features: tl.tensor) -> tuple:
     """The hidden layer, and the outputs, of which the first is the log density."""
-    hidden = tl.maximum(layer(features, weights, W1, HIDDEN), 0.0)
-    return hidden, layer(hidden, weights, W2, OUTPUTS)
+    hidden = relu(tl.dot(features, matrices[0]))
+    return hidden, tl.dot(hidden, matrices[1])
+
+
+@triton.jit
+def _paired(values: tl.tuple) -> tl.tuple:
+    pairs = ()
+    for index in tl.static_range(len(values) // 2):
+        pairs += (tl.join(values[index], values[index + len(values) // 2]),)  # type: ignore[assignment]
+    return pairs
 
 
 @triton.jit
 def direction_block(dx: tl.tensor, dy: tl.tensor, dz: tl.tensor) -> tl.tensor:
-    basis = _harmonics.basis(dx, dy, dz)
-    block = tl.zeros((dx.shape[0], OUTPUTS), tl.float32)
-    for index in tl.static_range(OUTPUTS):
-        block = tl.where(tl.arange(0, OUTPUTS)[None, :] == index, basis[index][:, None], block)
-    return block
+    block = _paired(_paired(_paired(_paired(_harmonics.basis(dx, dy, dz)))))[0]
+    return tl.reshape(block.to(tl.float16), (dx.shape[0], OUTPUTS))
 
 
 @triton.jit
-def colour_hidden_layers(weights: tl.tensor, geometry: tl.tensor, directions: tl.tensor) -> tuple:
-    first = tl.maximum(layer(geometry, weights, W3, HIDDEN) + layer(directions, weights, W3_DIRECTION, HIDDEN), 0.0)
-    return first, tl.maximum(layer(first, weights, W4, HIDDEN), 0.0)
+def colour_hidden_layers(matrices: tl.tuple, geometry: tl.tensor, directions: tl.tensor) -> tuple:
+    first = relu(tl.dot(geometry, matrices[2], tl.dot(directions, matrices[3])))
+    return first, relu(tl.dot(first, matrices[4]))

@@ -5,10 +5,13 @@ import triton.language as tl
 
 from viewsmith.kernels.formulas import harmonics, splat_colour, splat_descent, splat_layout, splat_projection, vectors
 from viewsmith.kernels.gpu import ops
+from viewsmith.kernels.gpu import splat_dials as dials
 from viewsmith.kernels.gpu.compiler import bind
+from viewsmith.kernels.gpu.lanes import count_up_to, load_numbers, load_quad, store_quad
 
 TILE = tl.constexpr(8)
-GROUP = tl.constexpr(128)  # Splats to a program
+GROUP = tl.constexpr(128)  # Splats, or pairs, to a program
+_HIDDEN = tl.constexpr(3e38)  # The depth of a splat that does not show
 
 _harmonics, _colour, _descent = map(bind, (harmonics, splat_colour, splat_descent))
 _layout, _projection, _vectors = map(bind, (splat_layout, splat_projection, vectors))
@@ -40,114 +43,117 @@ def _load_geometry(own: tl.tensor, mask: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def _sum_harmonics(own: tl.tensor, basis: tl.tuple, count: tl.tensor, mask: tl.tensor) -> tl.tuple:
-    total = _vectors.scaled(_load_rows(own, _layout.HARMONICS, 3, mask), basis[0])
+def _load_harmonics(own: tl.tensor, count: tl.tensor, mask: tl.tensor) -> tl.tuple:
+    """16 colours, of which those past `count` are zero."""
+    colours = (_load_rows(own, _layout.HARMONICS, 3, mask),)
     for function in tl.static_range(1, 16):
-        coefficients = _load_rows(own, _layout.HARMONICS + 3 * function, 3, tl.where(mask, count, 0) > function)
-        total = _vectors.plus_scaled(total, coefficients, basis[function])
+        counts = tl.where(mask, count, 0) > function
+        colours += (_load_rows(own, _layout.HARMONICS + 3 * function, 3, counts),)  # type: ignore[assignment]
+    return colours
+
+
+@triton.jit
+def _sum_harmonics(colours: tl.tuple, basis: tl.tuple) -> tl.tuple:
+    total = _vectors.scaled(colours[0], basis[0])
+    for function in tl.static_range(1, 16):
+        total = _vectors.plus_scaled(total, colours[function], basis[function])
     return total
 
 
-@triton.jit(do_not_specialize=["splats", "count", "seed"])
-def project(
-    parameters: tl.tensor,
-    splats: tl.tensor,
-    camera: tl.tuple,
-    count: tl.tensor,
-    seed: tl.tensor,
-    kept: tl.tensor,
-    projected: tl.tensor,
-    spans: tl.tensor,
-) -> None:
-    """`spans` is [3, splats]: the first tile, the tile columns and the tile count."""
-    splat = tl.program_id(0) * GROUP + tl.arange(0, GROUP)
-    exists, own = splat < splats, _first_row(parameters, splat, _layout.PARAMETER_ROWS)
+@triton.jit
+def project(integers: tl.tensor, reals: tl.tensor, projected: tl.tensor, depths: tl.tensor, spans: tl.tensor) -> None:
+    """The outputs have a place for each thread. `spans` has three rows: the first tile, the columns and the tiles."""
+    splat, room = tl.program_id(0) * GROUP + tl.arange(0, GROUP), tl.num_programs(0) * GROUP
+    exists, camera = splat < dials.integer(integers, dials.SPLATS), dials.camera(reals)
+    own = _first_row(dials.array(integers, dials.PARAMETERS, tl.float32), splat, _layout.PARAMETER_ROWS)
     geometry = _load_geometry(own, exists)
     visible, shape, box = _projection.footprint(geometry, camera)
-    visible = visible & exists & _projection.is_kept(splat, seed, kept)
+    visible &= exists & _projection.is_kept(splat, dials.integer(integers, dials.SEED), tl.load(reals + dials.KEPT))
     unit, _ = _colour.direction(geometry[0], camera)
-    usable, colour = _colour.shown(_sum_harmonics(own, _harmonics.basis(unit[0], unit[1], unit[2]), count, visible))
-    visible = visible & usable
-    for number in tl.static_range(7):
-        tl.store(projected + splat * _layout.PROJECTED + number, shape[number], visible)
-    for channel in tl.static_range(3):
-        tl.store(projected + splat * _layout.PROJECTED + 8 + channel, colour[channel], visible)
+    colours = _load_harmonics(own, dials.integer(integers, dials.HARMONICS), visible)
+    usable, colour = _colour.shown(_sum_harmonics(colours, _harmonics.basis(unit[0], unit[1], unit[2])))
+    visible &= usable
+    row = projected + splat * _layout.PROJECTED
+    store_quad(row, shape[0:4], visible)
+    store_quad(row + 4, (shape[4], shape[5], shape[6], shape[6]), visible)
+    store_quad(row + 8, (colour[0], colour[1], colour[2], colour[2]), visible)
+    tl.store(depths + splat, tl.where(visible, shape[6], _HIDDEN))
     left, top = ops.to_int(box[0]) // TILE, ops.to_int(box[2]) // TILE
     columns, rows = ops.to_int(box[1]) // TILE - left + 1, ops.to_int(box[3]) // TILE - top + 1
-    tl.store(spans + splat, top * tl.cdiv(tl.cast(camera[4][0], tl.int32), TILE) + left, exists)
-    tl.store(spans + splats + splat, tl.where(visible, columns, 1), exists)
-    tl.store(spans + 2 * splats + splat, tl.where(visible, columns * rows, 0), exists)
+    tl.store(spans + splat, top * tl.cdiv(dials.integer(integers, dials.WIDTH), TILE) + left)
+    tl.store(spans + room + splat, tl.where(visible, columns, 1))
+    tl.store(spans + 2 * room + splat, tl.where(visible, columns * rows, 0))
 
 
-@triton.jit(do_not_specialize=["splats", "pairs", "tiles_across"])
+@triton.jit(do_not_specialize=["room", "tiles"])
 def list_pairs(
-    projected: tl.tensor,
+    integers: tl.tensor,
+    by_depth: tl.tensor,
     spans: tl.tensor,
-    splats: tl.tensor,
     ends: tl.tensor,
-    owners: tl.tensor,
-    pairs: tl.tensor,
-    tiles_across: tl.tensor,
-    keys: tl.tensor,
+    room: tl.tensor,
+    tiles: tl.tensor,
+    pair_tiles: tl.tensor,
+    pair_splats: tl.tensor,
+    first_unlisted: tl.tensor,
 ) -> None:
-    """A thread to each pair of a splat and a tile, so a huge splat holds nothing up. Keys sort by tile, then depth."""
-    pair = tl.program_id(0) * GROUP + tl.arange(0, GROUP)
-    exists = pair < pairs
-    splat = tl.load(owners + pair, exists, 0)
-    columns = tl.load(spans + splats + splat)
-    nth = ops.to_int(pair - tl.load(ends + splat)) + tl.load(spans + 2 * splats + splat)
-    tile = tl.load(spans + splat) + nth // columns * tiles_across + nth % columns
-    depth = tl.load(projected + splat * _layout.PROJECTED + 6).to(tl.int32, bitcast=True)
-    tl.store(keys + pair, tile.to(tl.int64) << 32 | depth.to(tl.int64), exists)
+    """A thread to each pair of a splat and a tile, so a huge splat holds nothing up.
+
+    `spans`, and the running sums `ends` of their tiles, are in order of depth. Only splats whose pairs all come before
+    the last thread's are listed. Spare threads give the tile number `tiles`, which sorts after all real ones.
+    """
+    pair, last = tl.program_id(0) * GROUP + tl.arange(0, GROUP), tl.num_programs(0) * GROUP - 1
+    rank = count_up_to(ends, room, pair)
+    tl.store(first_unlisted + pair * 0, rank, pair == last)
+    end = tl.load(ends + rank, rank < room, 0)
+    listed = (rank < room) & (end <= last)
+    columns = tl.load(spans + room + rank, listed, 1)
+    nth = pair - ops.to_int(end) + tl.load(spans + 2 * room + rank, listed, 0)
+    across = tl.cdiv(dials.integer(integers, dials.WIDTH), TILE)
+    tile = tl.load(spans + rank, listed, 0) + nth // columns * across + nth % columns
+    tl.store(pair_tiles + pair, tl.where(listed, tile, tiles))
+    tl.store(pair_splats + pair, tl.load(by_depth + rank, listed, 0).to(tl.int32))
 
 
-@triton.jit(do_not_specialize=["splats", "count"])
-def update(
-    parameters: tl.tensor,
-    state: tl.tensor,
-    splats: tl.tensor,
-    camera: tl.tuple,
-    count: tl.tensor,
-    rates: tl.tuple,
-    splat_sums: tl.tensor,
-) -> None:
+@triton.jit
+def update(integers: tl.tensor, reals: tl.tensor, splat_sums: tl.tensor) -> None:
+    """`splat_sums` has a row for each thread. Every load comes before the first store, so they all overlap."""
     splat = tl.program_id(0) * GROUP + tl.arange(0, GROUP)
-    shows = tl.load(splat_sums + splat * _layout.SUMS_STRIDE + 11, splat < splats, 0.0) > 0.0
-    sums = (tl.load(splat_sums + splat * _layout.SUMS_STRIDE, shows, 0.0),)
-    for number in tl.static_range(1, _layout.SUMS):
-        sums += (tl.load(splat_sums + splat * _layout.SUMS_STRIDE + number, shows, 0.0),)  # type: ignore[assignment]
-    own, own_state = _first_row(parameters, splat, _layout.PARAMETER_ROWS), _first_row(state, splat, _layout.STATE_ROWS)
-    geometry = _load_geometry(own, shows)
+    row, exists = splat_sums + splat * _layout.SUMS_STRIDE, splat < dials.integer(integers, dials.SPLATS)
+    sums = load_quad(row, exists) + load_quad(row + 4, exists) + load_quad(row + 8, exists)
+    shows, count = sums[11] > 0.0, dials.integer(integers, dials.HARMONICS)
+    camera, rates = dials.camera(reals), load_numbers(reals + dials.RATES, dials.RATES_COUNT)
+    own = _first_row(dials.array(integers, dials.PARAMETERS, tl.float32), splat, _layout.PARAMETER_ROWS)
+    own_state = _first_row(dials.array(integers, dials.STATE, tl.float32), splat, _layout.STATE_ROWS)
+    geometry, colours = _load_geometry(own, shows), _load_harmonics(own, count, shows)
     seen = _projection.observe(geometry, camera)
 
     unit, nearness = _colour.direction(geometry[0], camera)
     basis, slopes = _harmonics.basis(unit[0], unit[1], unit[2]), _colour.basis_slopes(unit[0], unit[1], unit[2])
-    by_colour = _colour.unclamped(_sum_harmonics(own, basis, count, shows), sums[6:9])
+    by_colour = _colour.unclamped(_sum_harmonics(colours, basis), sums[6:9])
     by_direction = slopes[0]
     for function in tl.static_range(1, 16):
-        coefficients = _load_rows(own, _layout.HARMONICS + 3 * function, 3, tl.where(shows, count, 0) > function)
-        by_direction = _vectors.plus_scaled(by_direction, slopes[function], _vectors.dot(coefficients, by_colour))
+        by_direction = _vectors.plus_scaled(by_direction, slopes[function], _vectors.dot(colours[function], by_colour))
     through_colour = _colour.position_gradient(unit, nearness, by_direction)
     gradients = _descent.flattened(seen, _projection.gradients(seen, camera, sums), through_colour, by_colour)
 
     warmth = _descent.warmed(_load_rows(own_state, _layout.WARMTH, 1, shows)[0], shows, rates)
     tallies = _descent.tallied(_load_rows(own_state, _layout.STRAIN, 3, shows), seen, sums, shows)
-    _store_rows(own_state, _layout.WARMTH, (warmth, tallies[0], tallies[1], tallies[2]), shows)
     moments, moves, squares = _load_rows(own_state, _layout.MEANS, 26, shows), (), ()
-    for row in tl.static_range(13):
-        move, mean, square = _descent.unit_step(gradients[row], moments[row], moments[13 + row], shows, warmth, rates)
-        _store_rows(own_state, _layout.MEANS + row, (mean,), shows)
+    _store_rows(own_state, _layout.WARMTH, (warmth, tallies[0], tallies[1], tallies[2]), shows)
+    for at in tl.static_range(13):
+        move, mean, square = _descent.unit_step(gradients[at], moments[at], moments[13 + at], shows, warmth, rates)
+        _store_rows(own_state, _layout.MEANS + at, (mean,), shows)
         moves, squares = moves + (move,), squares + (square,)  # type: ignore[assignment]  # noqa: RUF005
     _store_rows(own_state, _layout.SQUARES, squares, shows)
 
     _store_rows(own, 0, _descent.moved(geometry, seen, moves, rates), shows)
-    base = _vectors.plus_scaled(_load_rows(own, _layout.HARMONICS, 3, shows), moves[10:13], rates[5])
-    _store_rows(own, _layout.HARMONICS, base, shows)
-    for channel in tl.static_range(3):
-        move = _descent.harmonic_move(by_colour[channel], squares[10 + channel], shows, warmth, rates)
-        for function in tl.static_range(1, 16):
-            at, counts = (
-                own + (_layout.HARMONICS + 3 * function + channel) * _layout.BLOCK,
-                tl.where(shows, count, 0) > function,
-            )
-            tl.store(at, tl.load(at, counts, 0.0) + basis[function] * move, counts)
+    _store_rows(own, _layout.HARMONICS, _vectors.plus_scaled(colours[0], moves[10:13], rates[5]), shows)
+    higher = (
+        _descent.harmonic_move(by_colour[0], squares[10], shows, warmth, rates),
+        _descent.harmonic_move(by_colour[1], squares[11], shows, warmth, rates),
+        _descent.harmonic_move(by_colour[2], squares[12], shows, warmth, rates),
+    )
+    for function in tl.static_range(1, 16):
+        moved = _vectors.plus_scaled(colours[function], higher, basis[function])
+        _store_rows(own, _layout.HARMONICS + 3 * function, moved, tl.where(shows, count, 0) > function)

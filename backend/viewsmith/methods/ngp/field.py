@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import LAYERS, LEVEL_FEATURES, LEVELS, WEIGHTS, Marching, Network
+from viewsmith.kernels.relay import upload
 from viewsmith.methods.contract import Frame, Tensors
 from viewsmith.methods.rays import Rays, camera_rays, frame_of, span_in_box
 
@@ -21,16 +23,25 @@ _MIN_STEP = 1e-4
 @dataclass(frozen=True, eq=False)
 class HashField:
     network: Network
+    working: Network  # Its `working_copy`
     grid: Marching
     backdrop: Tensor  # [4], premultiplied: what shows in directions that no photo saw
     box: Box | None = None
+
+    @classmethod
+    def on(cls, device: torch.device, network: Network, grid: Marching, backdrop: Tensor) -> "HashField":
+        network, grid = (
+            placed(network, device),
+            grid._replace(clearance=grid.clearance.to(device, copy=True).contiguous()),
+        )
+        return cls(network, ngp.working_copy(network), grid, backdrop.to(device, torch.float32))
 
     def render(self, camera: Camera) -> Frame:
         rays = camera_rays(camera, self.network.table.device)
         packed = pack_rays(rays, rays.origins.new_full((1, 2), 0.5))
         if self.box is not None:
             packed[:, 8], packed[:, 9] = span_in_box(rays, self.box)
-        pixels = ngp.trace(self.network, self.grid, packed).pixels
+        pixels = ngp.trace(self.working, self.grid, packed).pixels
         frame = frame_of(camera, rays, pixels[:, :4], pixels[:, 4])
         return replace(frame, rgba=torch.addcmul(frame.rgba, 1 - frame.rgba[..., 3:], self.backdrop))
 
@@ -46,7 +57,7 @@ class HashField:
 def pack_rays(rays: Rays, randomness: Tensor) -> Tensor:
     """Rays as the kernels take them, unlimited in length. `randomness` is [rays or 1, 2], in [0, 1)."""
     count = len(rays.origins)
-    limits = rays.origins.new_tensor([0, math.inf])
+    limits = upload(np.array([0, math.inf], np.float32), rays.origins.device)
     return torch.cat([rays.origins, rays.directions, randomness.expand(count, 2), limits.expand(count, 2)], dim=1)
 
 
@@ -94,5 +105,4 @@ def load_field(tensors: Tensors, device: torch.device) -> HashField:
         raise ValueError("the marching settings are out of range")
     if tensors["backdrop"].shape != (4,):
         raise ValueError("the backdrop is not a colour")
-    grid = Marching(clearance.to(device), step, shell, cutoff)
-    return HashField(placed(network, device), grid, tensors["backdrop"].to(device, torch.float32))
+    return HashField.on(device, network, Marching(clearance, step, shell, cutoff), tensors["backdrop"])

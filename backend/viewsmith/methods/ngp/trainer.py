@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import Marching, Shaping
+from viewsmith.kernels.ngp_layout import Ledger, Lesson, Marching, Turn
+from viewsmith.kernels.relay import Feedback
 from viewsmith.methods import replicas
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.exposure import Exposures
-from viewsmith.methods.ngp.field import HashField, level_table, load_field, new_network, pack_rays, placed
-from viewsmith.methods.ngp.loss import add_depth_gradient, colour_gradient
+from viewsmith.methods.ngp.field import HashField, level_table, load_field, new_network
 from viewsmith.methods.ngp.occupancy import SIDE, Occupancy, possible_cells
 from viewsmith.methods.pixels import ErrorMap, PixelSampler
 
@@ -32,20 +32,19 @@ _ROULETTE = 0.05
 _DEPTH_WEIGHT = 0.3
 _BOUNDED_DISTORTION, _UNBOUNDED_DISTORTION = 0.005, 0.2
 _REFRESH_STEPS = 16
-_RESIZE_STEPS = 4  # Resizing the batch waits for the device.
+_RESIZE_STEPS = 4
 
 
 class HashTrainer:
     def __init__(
         self, data: TrainingSet, budget: Budget, field: HashField, sampler: PixelSampler, state: Tensors
     ) -> None:
-        self._data, self._sampler = data, sampler
-        self._network, self._grid, self._backdrop = field.network, field.grid, field.backdrop
-        device = self._network.table.device
-        state = {name: tensor.to(device) for name, tensor in state.items()}
+        self.field, self._data, self._sampler = field, data, sampler
+        self._network, device = field.network, field.network.table.device
+        state = {name: tensor.to(device).contiguous() for name, tensor in state.items()}
         self._occupancy = Occupancy(state["cells"], state["peaks"])
-        self._errors = ErrorMap(state["error_sums"], state["error_chances"])
-        self._exposures = Exposures(state["log_gains"])
+        self._errors = ErrorMap(state["error_sums"].float(), state["error_chances"].double())
+        self._exposures = Exposures(state["log_gains"].float())
         self._gradient = ngp.zero_gradient(self._network)
         self._table_moments, self._weight_moments = (
             ngp.zeros(2, *part.shape, device=device).copy_(state[name])
@@ -56,9 +55,12 @@ class HashTrainer:
         # The furthest that any schedule has come, so that continuing a run does not make it coarse again.
         self._maturity = float(state["maturity"])
         self._fade = 0.0 if data.bounded else _camera_distance(data)
-        self._generator, self._samples = torch.Generator(device), 0
+        self._generator, self._samples, self._sample_counts = torch.Generator(device), 0, Feedback()
         self._batch_samples = int(_batch_samples(data, budget, device) * budget.memory_share / replicas.count())
-        self._tape = ngp.new_tape(2 * self._batch_samples, device)
+        self._rays, tape = min(self._rays, self._batch_samples), ngp.new_tape(2 * self._batch_samples, device)
+        ledger = Ledger(self._errors.cumulative, self._exposures.log_gains, self._errors.sums, self._exposures.sums)
+        lesson = Lesson(field.working, field.grid, sampler.pool, ledger, tape, self._gradient, self._batch_samples)
+        self._learn = ngp.learner(lesson)
 
     def _check(self, state: Tensors) -> None:
         tiles, cells = len(self._sampler.tiles_that_show), state["cells"]
@@ -69,12 +71,9 @@ class HashTrainer:
             raise ValueError("the training state does not fit the field")
 
     @property
-    def field(self) -> HashField:
-        return HashField(self._network, self._grid, self._backdrop)
-
-    @property
     def samples_trained(self) -> int:
         """Since this trainer was made."""
+        self._samples += sum(int(samples) for samples, _ in self._sample_counts.collect())
         return self._samples
 
     def tensors(self) -> Tensors:
@@ -87,29 +86,34 @@ class HashTrainer:
         self._steps += 1
         if self._steps % _REFRESH_STEPS == 0:
             self._refresh()
-        self._reseed(1 + replicas.rank())
-        error, samples = self._accumulate_gradient()
-        self._samples += int(samples)
+        error, samples = self._learn(self._turn())
+        if self._data.photographed:
+            self._exposures.learn()
         replicas.average(self._gradient.table, self._gradient.weights, self._exposures.log_gains)
-        rate = self._rate(progress)
-        ngp.adam_step(self._network.table, self._gradient.table, self._table_moments, rate * _TABLE_RATE)
-        ngp.adam_step(self._network.weights, self._gradient.weights, self._weight_moments, rate * _WEIGHTS_RATE)
-        if self._steps % _REFRESH_STEPS == 0:
-            self._network.table.mul_(1 - _REFRESH_STEPS * rate * _TABLE_RATE * _TABLE_DECAY)
-        if self._steps % _RESIZE_STEPS == 0:
-            target = self._batch_samples * 0.4 ** (1 - self._maturity)
-            self._rays = int(np.clip(self._rays * min(3, target / max(1, int(samples))), 16, target))
+        self._descend(self._rate(progress))
+        for count, rays in self._sample_counts.exchange(samples, self._rays):
+            self._samples += int(count)
+            if self._steps % _RESIZE_STEPS == 0:
+                target = self._batch_samples * 0.4 ** (1 - self._maturity)
+                self._rays = max(16, int(min(rays * min(3, target / max(1, int(count))), target)))
         return error
 
-    def _reseed(self, stream: int) -> None:
+    def _descend(self, rate: float) -> None:
+        (table, weights, _), working, gradient = self._network, self.field.working, self._gradient
+        ngp.adam_step(table, working.table, gradient.table, self._table_moments, rate * _TABLE_RATE)
+        ngp.adam_step(weights, working.weights, gradient.weights, self._weight_moments, rate * _WEIGHTS_RATE)
+        if self._steps % _REFRESH_STEPS == 0:
+            table.mul_(1 - _REFRESH_STEPS * rate * _TABLE_RATE * _TABLE_DECAY)
+            working.table.copy_(ngp.in_lookup_precision(table))
+
+    def _step_seed(self, stream: int) -> int:
         """Randomness follows from the step's number, so there is no state to store. Replicas share stream 0."""
-        self._generator.manual_seed(int(np.random.SeedSequence([self._seed, self._steps, stream]).generate_state(1)[0]))
+        return int(np.random.SeedSequence([self._seed, self._steps, stream]).generate_state(1)[0])
 
     def _refresh(self) -> None:
-        self._reseed(0)
-        turn = self._steps // _REFRESH_STEPS
-        self._occupancy.refresh(self._network, turn, self._generator)
-        self._grid = self._grid._replace(clearance=self._occupancy.clearance(_EMPTY_THICKNESS / self._grid.step))
+        turn, grid = self._steps // _REFRESH_STEPS, self.field.grid
+        self._occupancy.refresh(self.field.working, turn, self._generator.manual_seed(self._step_seed(0)))
+        grid.clearance.copy_(self._occupancy.clearance(_EMPTY_THICKNESS / grid.step))
         if turn % 2 == 0:
             self._errors.refresh()
 
@@ -119,34 +123,19 @@ class HashTrainer:
         rise = _CONTINUED_RATE * min(1, progress / 0.05) if continued else min(1, self._steps / _WARM_UP_STEPS)
         return rise * min(1, 2 * (1.003 - progress)) * math.sqrt(1 - 0.99**self._steps) / (1 - 0.9**self._steps)
 
-    def _accumulate_gradient(self) -> tuple[Tensor, Tensor]:
-        """Returns an estimate of the mean squared error over all pixels, and the number of samples."""
-        youth = 1 - self._maturity
-        grid = self._grid._replace(step=self._grid.step * max(2, _FIRST_STEP / self._grid.step) ** youth)
-        tiles, rarity = self._errors.pick(self._rays, self._generator)
-        batch = self._sampler.draw_from(tiles, self._generator)
-        randomness = torch.rand(self._rays, 5, generator=self._generator, device=self._generator.device)
-        traced = ngp.trace(self._network, grid, pack_rays(batch.rays, randomness[:, :2]), self._tape)
-        counted = batch.valid & traced.complete
-
-        gains = self._exposures.gains(batch.views) if self._data.photographed else 1.0
-        d_pixels, errors = colour_gradient(traced.pixels, batch, randomness[:, 2:], gains)
-        # Depth is a guide, not the goal: it knows nothing of glass or mirrors.
-        add_depth_gradient(d_pixels, traced.pixels, batch, _DEPTH_WEIGHT * youth**2, not self._data.photographed)
-        # Undoing only half of the sampling's bias learns fastest.
-        weights = rarity.sqrt()
-        d_pixels *= (weights * counted / weights.mean())[:, None]
-        # Too early, it would harden floaters before the views have agreed on a surface.
-        distortion = self._maturity * (
-            _BOUNDED_DISTORTION if self._data.bounded else _UNBOUNDED_DISTORTION * self._maturity
+    def _turn(self) -> Turn:
+        maturity, youth, step = self._maturity, 1 - self._maturity, self.field.grid.step
+        return Turn(
+            rays=self._rays,
+            seed=self._step_seed(1 + replicas.rank()) >> 1,
+            step=step * max(2, _FIRST_STEP / step) ** youth,
+            # Too early, it would harden floaters before the views have agreed on a surface.
+            distortion=maturity * (_BOUNDED_DISTORTION if self._data.bounded else _UNBOUNDED_DISTORTION * maturity),
+            roulette=_ROULETTE,
+            fade=self._fade,
+            depth_weight=_DEPTH_WEIGHT * youth**2,  # A guide, not the goal: depth knows nothing of glass or mirrors.
+            photographed=float(self._data.photographed),
         )
-        shaping = Shaping(distortion, _ROULETTE, self._fade)
-        ngp.backward(self._network, grid, self._tape, traced, d_pixels, shaping, self._gradient)
-
-        self._errors.record(tiles, errors * counted)
-        if self._data.photographed:
-            self._exposures.learn(batch.views, traced.pixels[:, :3] * gains * counted[:, None], batch.rgba[:, :3])
-        return errors @ (rarity * counted) / rarity.sum(), traced.samples
 
 
 def _state(
@@ -198,8 +187,7 @@ def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) ->
     cells, sampler = possible_cells(data), PixelSampler(data.photos, device)
     occupancy = Occupancy(cells, torch.ones(len(cells)))
     step = float(np.clip(_LAST_STEP_PIXELS * pixel, 0.002, 0.03))
-    grid = Marching(occupancy.clearance(0).to(device), step, shell, _CUTOFF)
-    field = HashField(placed(network, device), grid, _backdrop(data).to(device))
+    field = HashField.on(device, network, Marching(occupancy.clearance(0), step, shell, _CUTOFF), _backdrop(data))
     zero, log_gains, counts = torch.zeros(()), torch.zeros(len(data.photos), 3), torch.tensor([seed, 0, 128])
     state = _state(occupancy, ErrorMap.start(sampler), log_gains, (zero, zero), counts, 0.0)
     return HashTrainer(data, budget, field, sampler, state)

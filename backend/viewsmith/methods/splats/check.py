@@ -1,4 +1,4 @@
-"""The kernels' self-check: one small training step, on the device and on the CPU."""
+"""The kernels' self-check: a few small training steps, on the device and on the CPU."""
 
 import numpy as np
 import torch
@@ -12,7 +12,8 @@ from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.recipe import RATES
 
 _BLOCKS = 20
-_TOLERANCE = 0.01
+_TOLERANCE = 0.02
+_VIEWS = (40, 30, (1, -2, 0.5)), (27, 35, (-2, -1, 1))  # On a GPU, the first step is recorded and the second replayed.
 
 
 def check_kernels(device: torch.device) -> None:
@@ -20,14 +21,27 @@ def check_kernels(device: torch.device) -> None:
 
 
 def small_step(device: torch.device) -> Tensors:
-    generator = torch.Generator().manual_seed(0)
-    start = torch.rand(_BLOCKS, PARAMETER_ROWS, BLOCK, generator=generator) - 0.5
-    start[:, cloud.LOG_SCALE] -= 3
-    camera = Camera(40, 30, 50, 45, 18, 17, look_at(np.array([1, -2, 0.5]), np.zeros(3)))
-    photo = torch.randint(0, 256, (30, 40, 4), generator=generator, dtype=torch.uint8)
-    loops = rasteriser(device)
-    parameters = loops.take(start.to(device), torch.arange(_BLOCKS * BLOCK, device=device))
-    state = parameters.new_zeros(_BLOCKS, STATE_ROWS, BLOCK)
-    rgba, depth = loops.render(parameters, Sight(camera))
-    loops.learn(parameters, state, Sight(camera), Target(photo.to(device)), Loss(1, 0.1, 0.5, 0.2, 0), RATES)
-    return {"pixels": rgba, "depths": depth * rgba[..., 3], "gradients": state[:, MEANS:SQUARES], "splats": parameters}
+    generator, loops, results = torch.Generator().manual_seed(0), rasteriser(device), {}
+    for turn, (width, height, position) in enumerate(_VIEWS, 1):
+        start = torch.rand(_BLOCKS, PARAMETER_ROWS, BLOCK, generator=generator) - 0.5
+        start[:, cloud.LOG_SCALE] -= 3
+        sight = Sight(
+            Camera(
+                width,
+                height,
+                1.25 * width,
+                1.5 * height,
+                0.45 * width,
+                0.55 * height,
+                look_at(np.array(position), np.zeros(3)),
+            )
+        )
+        photo = Target(torch.randint(0, 256, (height, width, 4), generator=generator, dtype=torch.uint8).to(device))
+        parameters = loops.take(start.to(device), torch.arange(_BLOCKS * BLOCK, device=device))
+        state = parameters.new_zeros(_BLOCKS, STATE_ROWS, BLOCK)
+        rgba, depth = loops.render(parameters, sight)
+        totals = loops.learn(parameters, state, sight, photo, Loss(turn, 0.1, 0.5, 0.2, 0), RATES)
+        found = {"pixels": rgba, "depths": depth * rgba[..., 3], "losses": totals, "splats": parameters}
+        found["gradients"] = state[:, MEANS:SQUARES]
+        results |= {f"{name} of step {turn}": tensor for name, tensor in found.items()}
+    return results

@@ -1,0 +1,68 @@
+"""Where the splats' kernels find what changes from one view to the next.
+
+Even the addresses of the splats and the photo are among it, so one recorded step serves for all photos and for
+splats that have been regrown.
+"""
+
+from itertools import accumulate, chain
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from viewsmith.kernels.formulas import splat_layout
+from viewsmith.kernels.gpu.lanes import load_numbers
+from viewsmith.kernels.relay import Dials
+from viewsmith.kernels.splats import Loss, Rates, Sight, Target
+
+SPLATS, HARMONICS, SEED, WIDTH, HEIGHT, STRIDE, SHRINK, PARAMETERS, STATE, RGBA, VALID, DEPTH = map(
+    tl.constexpr, range(12)
+)
+_INTEGERS = 12
+LOSS_COUNT, RATES_COUNT = tl.constexpr(len(Loss._fields)), tl.constexpr(len(Rates._fields))
+KEPT, CUTOFF, LOSS, RATES, _REALS = map(tl.constexpr, accumulate((20, 1, 1, len(Loss._fields), len(Rates._fields))))
+
+
+def new_dials(device: torch.device) -> Dials:
+    return Dials(_INTEGERS, _REALS.value, device)
+
+
+def set_dials(
+    dials: Dials, parameters: Tensor, sight: Sight, lesson: tuple[Tensor, Target, Loss, Rates] | None = None
+) -> None:
+    """The tensors must be contiguous, and must live until the kernels have been launched."""
+    camera, arrays, stride, shrink = sight.camera, [parameters, None, None, None, None], 0, 0
+    settings = [0.0] * (LOSS_COUNT.value + RATES_COUNT.value)
+    if lesson:
+        state, target, loss, rates = lesson
+        arrays[1:] = state, target.rgba, target.valid, target.depth
+        stride, shrink, settings = target.rgba.shape[1], target.shrink, [*loss, *rates]
+    assert all(array is None or (array.is_contiguous() and array.device == dials.reals.device) for array in arrays)
+    sizes = (
+        len(parameters) * splat_layout.BLOCK,
+        sight.harmonics,
+        sight.seed,
+        camera.width,
+        camera.height,
+        stride,
+        shrink,
+    )
+    addresses = [0 if array is None else array.data_ptr() for array in arrays]
+    dials.set([*sizes, *addresses], [*chain(*sight.numbers()), sight.kept, sight.cutoff, *settings])
+
+
+@triton.jit
+def integer(integers: tl.tensor, which: tl.constexpr) -> tl.tensor:
+    return tl.load(integers + which).to(tl.int32)
+
+
+@triton.jit
+def array(integers: tl.tensor, which: tl.constexpr, element: tl.constexpr) -> tl.tensor:
+    return tl.load(integers + which).to(tl.pointer_type(element))
+
+
+@triton.jit
+def camera(reals: tl.tensor) -> tl.tuple:
+    numbers = load_numbers(reals, 20)
+    return numbers[0:4], numbers[4:8], numbers[8:12], numbers[12:16], numbers[16:20]

@@ -1,0 +1,63 @@
+"""What the compiler makes of the Triton kernels, as benchmarks/gpu_kernels.py reports it."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton")
+
+SPLATS = {"project", "list_pairs", "render", "learn", "update"}
+NETWORKS = {"trace", "trace2", "densities", "learn_colour", "learn_density"}
+each_gpu = pytest.mark.parametrize("capability", [90, 86])
+
+
+@cache
+def kernels(capability):
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    script = Path(__file__).parents[2] / "benchmarks/gpu_kernels.py"
+    command = [sys.executable, script, "--json", "--capability", str(capability)]
+    child = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr
+    return {kernel["name"]: kernel for kernel in json.loads(child.stdout)}
+
+
+@each_gpu
+def test_steps_and_frames_of_different_sizes_share_one_compilation_of_each_kernel(capability):
+    assert set(kernels(capability)) == SPLATS | NETWORKS | {
+        "draw",
+        "judge",
+        "choose_samples",
+        "learn_table",
+        "adam_step",
+    }
+
+
+@each_gpu
+def test_kernels_fit_registers_and_the_least_shared_memory_of_any_gpu(capability):
+    for name, kernel in kernels(capability).items():
+        assert kernel["spilled"] <= (128 if (name, capability) == ("learn_colour", 86) else 0), name
+        assert kernel["shared"] <= 48 * 1024, name
+
+
+@each_gpu
+def test_the_networks_run_on_the_fastest_tensor_cores_and_only_drawing_uses_doubles(capability):
+    assert {kernels(capability)[name]["tensor_cores"] for name in NETWORKS} == {"wgmma" if capability == 90 else "mma"}
+    assert [name for name, kernel in kernels(capability).items() if kernel["doubles"]] == ["draw"]
+
+
+def test_hopper_adds_a_table_entrys_gradient_in_one_instruction():
+    assert kernels(90)["learn_table"]["vector_atomics"] == "v4.f32"
+
+
+@each_gpu
+def test_blocks_stay_in_the_threads_that_made_them(capability):
+    """A small change can make Triton move them about, at several times these counts."""
+    found = kernels(capability)
+    assert all(found[name]["barriers"] == found[name]["shared"] == 0 for name in SPLATS | {"learn_table"})
+    assert found["learn"]["shuffles"] < 200
+    assert found["trace"]["barriers"] < 70 and found["densities"]["barriers"] < 20
