@@ -26,7 +26,7 @@ _FLATNESS = 10.0  # The discs of 2D Gaussian Splatting get a third log scale thi
 
 
 class Focus(NamedTuple):
-    """How closely the training cameras looked, which says how wide `BLUR` was in the world. Kept in a comment."""
+    """How closely a camera looks when the splats need just `BLUR`, which gives its width in the world. In a comment."""
 
     x: float  # The subject's centre
     y: float

@@ -26,6 +26,7 @@ _ROWS = _COLUMNS + 8 * LANES
 CANVAS = _ROWS + 8 * LANES
 _LISTED = 192  # Strokes are blended once this many are listed.
 STROKE_MARGIN = _LISTED + 2 * PATCHES
+STROKE_COUNT = 4  # Among a tile's totals, after the loss's four. It measures the work done.
 
 _blend = bind(splat_blend)
 
@@ -225,6 +226,7 @@ def _blend_tiles(
             queue[1] = 1
         elif learning:
             _judge(scratch.canvas, tile, left, top, width, height, lesson)
+            put(lesson.tile_totals, tile * LANES + STROKE_COUNT, recorded)
             _unpaint(projected, pairs, start, recorded, scratch, lesson.pair_sums)
         else:
             _develop(scratch.canvas, left, top, width, height, rgba, depth)

@@ -11,7 +11,7 @@ from viewsmith.datasets.model import Photo
 from viewsmith.kernels.formulas.splat_layout import BLOCK
 from viewsmith.methods.contract import Tensors, TrainingSet
 from viewsmith.methods.splats import cloud, seeds
-from viewsmith.methods.splats.field import SplatField, detail_of, load_field
+from viewsmith.methods.splats.field import SplatField, load_field, standard_detail_for
 
 _DEPTH_TOLERANCE, _COLOUR_TOLERANCE = 0.05, 0.06
 _SEEDS_A_PIXEL = float(os.environ.get("SEEDS", 0.2))
@@ -32,7 +32,7 @@ def extend(
         blocks = cloud.to_blocks(seeds.splats_at(seeds.joined(parts), random))
         splats, state = torch.cat([splats, blocks]), torch.cat([state, state.new_zeros(len(blocks), *state.shape[1:])])
     details = torch.tensor(
-        [*field["details"].tolist(), *(detail_of(photo.camera) for photo in added)], dtype=torch.float64
+        [*field["details"].tolist(), *(standard_detail_for(photo.camera) for photo in added)], dtype=torch.float64
     )
     log_gains = torch.cat([trainer["log_gains"], torch.zeros(len(added), 3)])
     return field | {"splats": splats, "details": torch.stack(details.aminmax())}, trainer | {

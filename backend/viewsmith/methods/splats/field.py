@@ -1,5 +1,7 @@
 """A trained set of splats."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +14,8 @@ from viewsmith.kernels.splats import Sight, rasteriser
 from viewsmith.methods.contract import Frame, Tensors
 from viewsmith.methods.splats import cloud
 
+_LEAST_BLUR_SHARE = 0.5
+
 
 def distance_of(camera: Camera) -> float:
     """From the subject; for a camera in the midst of it, the subject's own size."""
@@ -23,10 +27,16 @@ def detail_of(camera: Camera) -> float:
     return camera.fx / distance_of(camera)
 
 
+def standard_detail_for(camera: Camera) -> float:
+    """The detail at which splats trained on this camera's photo get the whole of `BLUR`. The photo itself gets half,
+    which is about what a pixel filter or a sharp lens has: under more, no splat can draw its edges."""
+    return detail_of(camera) / math.sqrt(_LEAST_BLUR_SHARE)
+
+
 class SplatField:
     def __init__(self, parameters: Tensor, details: tuple[float, float] | None) -> None:
         self.parameters = parameters  # [blocks, PARAMETER_ROWS, BLOCK]
-        self.details = details  # The least and the most `detail_of` the training cameras, if known
+        self.details = details  # The least and the most `standard_detail_for` the training cameras, if known
         self.rasteriser = rasteriser(parameters.device)
 
     def blur_for(self, camera: Camera) -> float:
@@ -34,7 +44,7 @@ class SplatField:
         if self.details is None:
             return BLUR
         zoom = detail_of(camera) / min(max(detail_of(camera), self.details[0]), self.details[1])
-        return BLUR * max(zoom**2, 0.5)
+        return BLUR * max(zoom**2, _LEAST_BLUR_SHARE)
 
     def render(self, camera: Camera) -> Frame:
         return Frame(*self.rasteriser.render(self.parameters, Sight(camera, blur=self.blur_for(camera))))

@@ -79,7 +79,10 @@ def harmonics_at(progress: float) -> int:
 
 def expected_steps(data: TrainingSet, budget: Budget, device: torch.device) -> float:
     """A rough figure, which sizes the model. The schedule itself follows the clock."""
-    per_second = 500 if device.type == "cuda" else 80 * torch.get_num_threads() ** 0.8
+    if device.type == "cuda":  # Estimated from instruction counts
+        per_second = 15.0 * torch.cuda.get_device_properties(device).multi_processor_count
+    else:
+        per_second = 80 * torch.get_num_threads() ** 0.8
     return budget.steps or (budget.seconds or 0) * per_second / (0.2 + 0.8 * _shown_pixels(data) / _USUAL_PIXELS)
 
 

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from viewsmith.datasets.model import Photo
 from viewsmith.kernels.formulas.splat_layout import BLOCK, STATE_ROWS
+from viewsmith.kernels.relay import Feedback
 from viewsmith.kernels.splats import Sight, Target, shrunken
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.splats import cloud, growth, seeds
-from viewsmith.methods.splats.field import SplatField, detail_of, load_field
+from viewsmith.methods.splats.field import SplatField, load_field, standard_detail_for
 from viewsmith.methods.splats.recipe import (
     FIRST_SHARE,
     GROWTH_UNTIL,
@@ -62,6 +63,7 @@ class SplatTrainer:
             )
             self._course.first_splats = min(self._course.first_splats, self._recipe.splats)
         self._planes = _resident_planes(data.photos, device)
+        self._feedback = Feedback()
         self._places = np.array([photo.camera.position for photo in data.photos])
 
     def tensors(self) -> Tensors:
@@ -99,14 +101,17 @@ class SplatTrainer:
         sight = Sight(
             camera, harmonics_at(progress), _CUTOFF, field.blur_for(camera), recipe.kept_at(progress), lottery
         )
-        rgba, valid, depth = (None if plane is None else plane.to(self._state.device) for plane in self._planes[view])
+        rgba, valid, depth = (
+            None if plane is None else plane.to(self._state.device, non_blocking=True) for plane in self._planes[view]
+        )
         assert rgba is not None
         loss = recipe.loss_at(progress, shrink, self._log_gains[view].exp().tolist())
         target, rates = Target(rgba, valid, depth, shrink), recipe.rates_at(progress, warmth)
         totals = field.rasteriser.learn(field.parameters, self._state, sight, target, loss, rates)
         totals /= camera.width * camera.height
         if self._data.photographed:
-            self._expose(view, totals[1:].cpu() / loss.scale)
+            for arrived, (seen, scale) in self._feedback.exchange(totals, (view, loss.scale)):
+                self._expose(seen, arrived[1:] / scale)
         return totals[0] / 3
 
     def _expose(self, view: int, gradient: Tensor) -> None:
@@ -156,7 +161,7 @@ def _stored(state: Tensor, log_gains: Tensor, course: Course) -> Tensors:
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> SplatTrainer:
     steps = expected_steps(data, budget, device)
     table = seeds.first_splats(data, math.ceil(recipe_for(data, steps, budget.memory_share).splats * FIRST_SHARE), seed)
-    details = [detail_of(photo.camera) for photo in data.photos]
+    details = [standard_detail_for(photo.camera) for photo in data.photos]
     field = SplatField(cloud.to_blocks(table).to(device), (min(details), max(details)))
     state = field.parameters.new_zeros(len(field.parameters), STATE_ROWS, BLOCK)
     course = Course(seed, steps, len(table))
