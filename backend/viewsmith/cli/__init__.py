@@ -1,5 +1,6 @@
 """The `viewsmith` command. Commands import their work when they run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -44,3 +45,4 @@ def main() -> None:
         sys.exit(1)
     finally:
         reporter.end_stage()
+        gc.freeze()  # Or Python sweeps all of torch's objects on its way out, for a third of a second.

@@ -31,6 +31,7 @@ class RunRecord:
     progress: float = 0.0  # Through that schedule, from 0 to 1.
     steps: int = 0  # Over all schedules, as is `seconds`.
     seconds: float = 0.0
+    files_digest: str = ""  # Of the training cameras and image files, which is quicker to check. It may be empty.
 
     @property
     def finished(self) -> bool:

@@ -20,8 +20,8 @@ from viewsmith.exchange.stopping import stop_requests
 from viewsmith.methods import load_method, replicas
 from viewsmith.methods.contract import Trainer, TrainingSet
 from viewsmith.methods.space import FieldSpace
-from viewsmith.runs import holding_run, read_tensors, reading_checkpoint
-from viewsmith.training.plan import Plan, Request, plan_for, record_for, views_trained_on
+from viewsmith.runs import digest_of_files, holding_run, read_tensors, reading_checkpoint, views_trained_on
+from viewsmith.training.plan import Plan, Request, plan_for, record_for
 from viewsmith.training.preview import Preview
 from viewsmith.training.schedule import Schedule
 
@@ -44,6 +44,7 @@ def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Rep
     if request.resume and plan.earlier is None:  # As when a scheduler starts one command again and again.
         report(Note(f"{request.run} holds nothing to resume, so a new run starts.", "warning"))
     device = choose_device(request.device, plan.method, report)
+    files_digest = digest_of_files(dataset.usable("train"))
     photos = load_photos(dataset.usable("train"), plan.downscale, report, spill_folder=request.run)
     if device == CPU:
         report(Progress("Preparing kernels", 0.0))
@@ -53,7 +54,7 @@ def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Rep
     while True:
         report(Progress("Training", plan.earlier.progress if plan.earlier else 0.0))
         started = time.monotonic()
-        schedule = Schedule(request.run, record_for(plan, request.run, dataset, photos), started)
+        schedule = Schedule(request.run, record_for(plan, request.run, dataset, photos, files_digest), started)
         try:
             known = views_trained_on(plan.earlier.dataset_digest, photos) if plan.earlier else 0
             trainer = _trainer(request, plan, training_set(schedule.record, dataset, photos), known, device)

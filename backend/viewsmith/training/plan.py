@@ -13,7 +13,7 @@ from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS
 from viewsmith.methods import load_method, replicas
 from viewsmith.methods.contract import Budget
 from viewsmith.methods.space import find_space
-from viewsmith.runs import digest_of, other_views
+from viewsmith.runs import digest_of, other_views, views_trained_on
 
 _DATA_PARALLEL_METHODS = ("nerf", "ngp")
 
@@ -96,12 +96,13 @@ def _plan(request: Request) -> Plan:
     return Plan(record.method, record.downscale, record.options, asked or budget, record)
 
 
-def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo]) -> RunRecord:
+def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo], files_digest: str = "") -> RunRecord:
     """The run as it stands before the first step."""
     current: dict = {
         "dataset": str(dataset.path.resolve()),
         "dataset_from_run": _relative(dataset.path.resolve(), run.resolve()),
         "dataset_digest": digest_of(photos),
+        "files_digest": files_digest,
         "budget_seconds": plan.budget.seconds,
         "budget_steps": plan.budget.steps,
     }
@@ -124,10 +125,6 @@ def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo]) -> 
         bounded=bounded,
         **current,
     )
-
-
-def views_trained_on(digest: str, photos: list[Photo]) -> int:
-    return next((count for count in range(len(photos), 0, -1) if digest_of(photos[:count]) == digest), 0)
 
 
 def _relative(path: Path, start: Path) -> str:

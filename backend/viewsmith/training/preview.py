@@ -5,11 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from viewsmith import scores
 from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.model import View
 from viewsmith.exchange.atomic import replacing
+from viewsmith.methods.contract import Frame
 from viewsmith.pictures import over_white, straight_rgba
 from viewsmith.runs import Model
 
@@ -26,6 +28,8 @@ class Preview:
         self._photo = load_photo(view, max(1, max(view.camera.width, view.camera.height) / _LONGEST_SIDE))
         self._history: list[tuple[float, float]] = []
         self._due = _FIRST_SECONDS
+        blank = over_white(straight_rgba(Frame(torch.zeros(1, 1, 4), torch.zeros(1, 1))))
+        scores.psnr(blank, blank)  # Compiles these loops before the clock starts.
 
     def is_due(self, seconds: float) -> bool:
         """`seconds` counts from the start of this job's training, here and in `write`."""
