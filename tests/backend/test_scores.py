@@ -24,3 +24,27 @@ def test_masked_pixels_do_not_count(score):
     truth, field = pair(0.05)
     valid = np.indices(truth.shape[:2])[1] > 12
     assert score(np.where(valid[..., None], truth, np.float32(0)), field, valid) == score(truth, field, valid)
+
+
+@pytest.mark.parametrize("shape", [(11, 11), (12, 16), (40, 27), (13, 70)])
+def test_ssim_is_the_mean_over_the_windows_whose_centres_count(shape):
+    random = np.random.default_rng(1)
+    truth = random.random((*shape, 3), np.float32)
+    field, valid = (truth + random.random(truth.shape, np.float32)) / 2, random.random(shape) < 0.7
+    valid[5, 5] = True
+    filled = np.where(valid[..., None], truth, field).astype(float)
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1, "channel_axis": 2}
+    _, each = structural_similarity(filled, field.astype(float), full=True, **options)
+    assert scores.ssim(truth, field, valid) == pytest.approx(each[5:-5, 5:-5][valid[5:-5, 5:-5]].mean(), abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (30, 4)])
+def test_a_picture_smaller_than_the_window_is_scored(shape):
+    grey = np.full((*shape, 3), 0.5, np.float32)
+    assert scores.ssim(grey, grey / 2) == pytest.approx((0.25 + 1e-4) / (0.3125 + 1e-4), abs=1e-5)
+
+
+@pytest.mark.parametrize("score", [scores.psnr, scores.ssim])
+def test_pictures_of_two_sizes_are_refused(score):
+    with pytest.raises(ValueError, match="cannot be scored"):
+        score(pair(0)[0], pair(0)[1][1:])

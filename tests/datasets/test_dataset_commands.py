@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 from sample_datasets import (
     INTRINSICS,
@@ -46,6 +47,16 @@ def test_only_colmap_needs_pycolmap_and_says_so(tmp_path):
     done = viewsmith("inspect", colmap_dataset(tmp_path / "colmap"), without=bare)
     assert (done.returncode, done.stdout) == (1, "")
     assert "pip install pycolmap" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.JPG"])
+def test_staging_copies_a_plain_photograph_unless_it_is_cut_short(tmp_path, name):
+    image = colmap_dataset(tmp_path / "source", names=(name, "b.png", "c.png")) / "images" / name
+    viewsmith("stage", tmp_path / "source", "--out", tmp_path / "out")
+    first = read_transforms(tmp_path / "out/cameras.json").frames[0]
+    assert (tmp_path / "out" / first.image).read_bytes() == image.read_bytes()
+    image.write_bytes(image.read_bytes()[:-300])
+    assert f"{name} cannot be read" in viewsmith("stage", tmp_path / "source", "--out", tmp_path / "out").stderr
 
 
 def test_staging_gives_blender_pinhole_cameras_with_matching_photographs(tmp_path):

@@ -17,6 +17,8 @@ from sample_datasets import (
 
 from viewsmith.datasets import images, load_dataset
 from viewsmith.datasets.images import load_photo, load_photos
+from viewsmith.datasets.lenses import opencv_lens, undistortion
+from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Progress
 
@@ -123,6 +125,15 @@ def test_distortion_is_removed_on_load(tmp_path, model, lens, downscale):
     assert np.abs(photo.depth - ideal)[photo.valid].mean() < 2
     assert photo.valid.mean() > 0.8
     assert photo.valid.all() == (model == "OPENCV_FISHEYE")
+
+
+@pytest.mark.parametrize("k1", [0.3, -0.2, -4])
+def test_colours_are_warped_exactly_as_masks_and_depths_are(k1):
+    warp = undistortion(Camera(200, 131, 170, 180, 97.5, 70.25, np.eye(4)), opencv_lens(k1, 0.02, 0.01, -0.02))
+    picture = Image.fromarray(noise(200, 131))
+    planes = np.dstack([warp(band.convert("F"), Image.Resampling.BILINEAR) for band in picture.split()])
+    assert np.abs(np.asarray(warp.picture(picture)) - planes).max() <= 0.5001
+    np.testing.assert_array_equal(warp.valid, warp(Image.new("L", warp.size, 1), Image.Resampling.NEAREST))
 
 
 def test_a_lens_that_folds_back_shows_nothing_twice(tmp_path):

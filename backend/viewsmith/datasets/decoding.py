@@ -59,6 +59,16 @@ def is_plain_picture(path: Path, modes: tuple[str, ...]) -> bool:
         return named_truly and eight_bit and image.mode in modes and "transparency" not in image.info
 
 
+def check_whole(path: Path) -> None:
+    """Refuse a plain picture that is cut or damaged, in a fraction of the time that decoding takes."""
+    with _reading(path), Image.open(path, formats=_FORMATS) as image:
+        if image.format == "PNG":
+            image.verify()
+        else:
+            image.draft(None, (1, 1))
+            image.load()
+
+
 def read_picture(path: Path) -> Image.Image:
     """An "RGB" or "RGBA" image, display-encoded, with straight alpha."""
     with _reading(path):

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from viewsmith.datasets.decoding import exif_orientation, is_plain_picture
 from viewsmith.datasets.export_formats import FORMATS, Format
 from viewsmith.datasets.finding import plain_stems
-from viewsmith.datasets.images import for_each_view, load_depth, load_photo
+from viewsmith.datasets.images import for_each_view, is_stored_plainly, load_depth, load_photo
 from viewsmith.datasets.model import Dataset, DepthMap, Mask, View
 from viewsmith.datasets.orientation import find_up
+from viewsmith.encoding import write_png
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report, ignore
@@ -107,7 +107,7 @@ class _ViewWriter:
         """Write a view's files, and return the view as the new folder has it."""
         stem, lens = self.stems[view], None if self.undistort else view.lens
         source = view if self.undistort else replace(view, lens=None)
-        copied = view.image is None or self._can_copy(source, view.image)
+        copied = view.image is None or is_stored_plainly(source, ("RGBA",) if self.to == "nerf" else ("RGB", "RGBA"))
         suffix = (Path(view.image or view.name).suffix.lower() if copied and self.to != "nerf" else "") or ".png"
         name = f"{view.split if self.to == 'nerf' else 'images'}/{stem}{suffix}"
         written = View(name, view.split, view.camera, None, lens)
@@ -117,18 +117,12 @@ class _ViewWriter:
         image = self._place(name)
         if not copied:
             keep_alpha = self.to == "nerf" or photo.rgba[..., 3].min() < 255
-            _save_png(image, photo.rgba if keep_alpha else photo.rgba[..., :3])
+            write_png(image, photo.rgba if keep_alpha else photo.rgba[..., :3])
         else:
             with replacing(image) as partial:
                 shutil.copyfile(view.image, partial)
         masks = self._write_mask(view, image, photo.valid)
         return replace(written, image=image, masks=masks, depth=self._write_depth(source, stem))
-
-    def _can_copy(self, view: View, image: Path) -> bool:
-        """Whether every tool would take the stored file for the picture that we take it for."""
-        if view.lens or view.alpha or view.transparent_greys or exif_orientation(image) != 1:
-            return False
-        return is_plain_picture(image, ("RGBA",) if self.to == "nerf" else ("RGB", "RGBA"))
 
     def _write_mask(self, view: View, image: Path, valid: NDArray[np.bool_] | None) -> tuple[Mask, ...]:
         if self.target.mask_name is None:
@@ -139,7 +133,7 @@ class _ViewWriter:
             return ()
         mask = Mask(self._place(name), inverted=self.to == "ngp")
         valid = np.ones((view.camera.height, view.camera.width), bool) if valid is None else valid
-        _save_png(mask.path, (valid != mask.inverted).astype(np.uint8) * 255)
+        write_png(mask.path, (valid != mask.inverted).astype(np.uint8) * 255)
         return (mask,)
 
     def _write_depth(self, view: View, stem: str) -> DepthMap | None:
@@ -149,7 +143,7 @@ class _ViewWriter:
         depth = load_depth(view)
         stored = np.zeros((view.camera.height, view.camera.width)) if depth is None else depth / self.depth_unit
         if path.suffix == ".png":
-            _save_png(path, np.rint(stored).astype(np.uint16))
+            _save_deep_png(path, np.rint(stored).astype(np.uint16))
         else:
             with replacing(path) as partial, partial.open("wb") as file:
                 np.save(file, stored.astype(np.float32))
@@ -160,6 +154,6 @@ class _ViewWriter:
         return self.folder / name
 
 
-def _save_png(path: Path, pixels: NDArray[np.unsignedinteger]) -> None:
+def _save_deep_png(path: Path, pixels: NDArray[np.uint16]) -> None:
     with replacing(path) as partial:
         Image.fromarray(pixels).save(partial, "PNG", compress_level=2)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from viewsmith.datasets.checks import check_shape
-from viewsmith.datasets.decoding import read_picture, read_plane
+from viewsmith.datasets.decoding import exif_orientation, is_plain_picture, read_picture, read_plane
 from viewsmith.datasets.lenses import Undistortion, undistortion
 from viewsmith.datasets.model import Photo, View
 from viewsmith.datasets.spilling import spill
@@ -67,6 +67,13 @@ def load_photos(
         )
     report(Note(f"The images need {needed / 1e9:.1f} GB and are kept on disk. A larger --downscale trains faster."))
     return spill(photos, folder)
+
+
+def is_stored_plainly(view: View, modes: tuple[str, ...] = ("RGB", "RGBA")) -> bool:
+    """Whether every tool would take the stored file for the picture that we take it for."""
+    if view.image is None or view.lens or view.alpha or view.transparent_greys or exif_orientation(view.image) != 1:
+        return False
+    return is_plain_picture(view.image, modes)
 
 
 def photo_bytes(views: Sequence[View], downscale: float = 1) -> int:

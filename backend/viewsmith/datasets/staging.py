@@ -1,12 +1,14 @@
 """Any dataset in a form that Blender can show: pinhole cameras, photographs that match them, and points."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
-from viewsmith.datasets.images import for_each_view, load_photo
+from viewsmith.datasets.decoding import check_whole, image_size
+from viewsmith.datasets.images import for_each_view, is_stored_plainly, load_photo
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.datasets.orientation import find_up, upright_from_world
 from viewsmith.encoding import write_png
@@ -25,18 +27,7 @@ def stage_dataset(dataset: Dataset, folder: Path, longest_side: int, report: Rep
     numbers = {view: number for number, view in enumerate(dataset.views, 1)}
 
     def stage(view: View) -> Frame:
-        if view.image is None:
-            return Frame(view.camera)
-        downscale = max(1, view.camera.width / longest_side, view.camera.height / longest_side)
-        rgba = load_photo(replace(view, masks=(), depth=None), downscale).rgba
-        opaque = rgba[..., 3].min() == 255
-        name = f"photos/{numbers[view]:04}" + (".jpg" if opaque else ".png")
-        if opaque:
-            with replacing(folder / name) as partial:
-                Image.fromarray(rgba).convert("RGB").save(partial, "JPEG", quality=92)
-        else:
-            write_png(folder / name, rgba)
-        return Frame(view.camera, name)
+        return Frame(view.camera, _stage_photo(view, folder, f"photos/{numbers[view]:04}", longest_side))
 
     frames = list(for_each_view(stage, dataset.views, "Preparing photographs", report))
     (folder / POINTS_FILE).unlink(missing_ok=True)
@@ -54,3 +45,23 @@ def stage_dataset(dataset: Dataset, folder: Path, longest_side: int, report: Rep
     points = POINTS_FILE if dataset.points else None
     write_transforms(folder / "cameras.json", Transforms(frames, points, dataset.view_transform))
     return facts
+
+
+def _stage_photo(view: View, folder: Path, stem: str, longest_side: int) -> str | None:
+    """Returns the file's name in `folder`."""
+    if view.image is None:
+        return None
+    size = view.camera.width, view.camera.height
+    if max(size) <= longest_side and is_stored_plainly(view) and image_size(view.image) == size:
+        check_whole(view.image)
+        name = stem + view.image.suffix.lower()
+        with replacing(folder / name) as partial:
+            shutil.copyfile(view.image, partial)
+        return name
+    rgba = load_photo(replace(view, masks=(), depth=None), max(1, max(size) / longest_side)).rgba
+    if rgba[..., 3].min() < 255:
+        write_png(folder / f"{stem}.png", rgba)
+        return f"{stem}.png"
+    with replacing(folder / f"{stem}.jpg") as partial:
+        Image.fromarray(rgba).convert("RGB").save(partial, "JPEG", quality=92)
+    return f"{stem}.jpg"

@@ -37,8 +37,7 @@ class Vertices:
     def columns(self, names: Sequence[str], dtype: type[np.generic]) -> NDArray[Any]:
         """[vertices, len(names)], contiguous."""
         table = np.empty((len(self.rows), len(names)), dtype)
-        for start in range(0, len(table), _ROWS_IN_CACHE):
-            piece = slice(start, start + _ROWS_IN_CACHE)
+        for piece in pieces_of(len(table)):
             for index, name in enumerate(names):
                 table[piece, index] = self.rows[name][piece]
         return table
@@ -54,6 +53,11 @@ class _Element:
         if not self.properties or any(words[0] == "list" for words in self.properties):
             raise ValueError(f"its {self.name} element is not a plain table")
         return np.dtype([(name, _BYTE_ORDERS[encoding] + _TYPES[kind]) for kind, name in self.properties])
+
+
+def pieces_of(rows: int) -> list[slice]:
+    """Going through a table column by column is much faster a piece at a time, since that stays in the cache."""
+    return [slice(start, start + _ROWS_IN_CACHE) for start in range(0, rows, _ROWS_IN_CACHE)]
 
 
 def read_vertices(path: Path) -> Vertices:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.ply import Vertices, read_vertices, write_vertices
+from viewsmith.exchange.ply import Vertices, pieces_of, read_vertices, write_vertices
 
 PLY_COMMENT = "Exported by Viewsmith"
 BLUR = 0.3  # Square pixels that rasterisers add to every splat's variance
@@ -99,8 +99,9 @@ def write_splats(path: Path, splats: Splats) -> None:
     rows = np.empty(
         len(splats), [(name, kind if name == "position" else "f4", part.shape[1:]) for name, part in parts.items()]
     )
-    for name, part in parts.items():
-        rows[name] = part
+    for piece in pieces_of(len(splats)):
+        for name, part in parts.items():
+            rows[name][piece] = part[piece]
     fields = [(name, kind) for name in _POSITION] + [(name, "f4") for name in names]
     focus = [] if splats.focus is None else [" ".join([_FOCUS, *map(str, splats.focus)])]
     write_vertices(path, rows.view(fields), [PLY_COMMENT, *focus])
@@ -151,16 +152,18 @@ def _check_properties(path: Path, names: tuple[str, ...]) -> None:
 
 
 def _read_harmonics(path: Path, vertices: Vertices) -> NDArray[np.float32]:
-    if "f_dc_0" in vertices.names:
-        base = vertices.columns(_BASE, np.float32)
-    else:
-        white = 255 if vertices.rows.dtype["red"].kind in "iu" else 1
-        base = (vertices.columns(_RGB, np.float32) / white - 0.5) / BASE_FUNCTION
     found = {name for name in vertices.names if name.startswith("f_rest_")}
     if len(found) not in (0, 9, 24, 45) or found != set(_rest_names(len(found))):
         raise ViewsmithError(
             f"{path} has {len(found)} f_rest properties, where harmonics up to degree 3 take 0, 9, 24 or 45 in a row.",
             "Export it again with harmonics of degree 3 or less.",
         )
-    rest = vertices.columns(_rest_names(len(found)), np.float32).reshape(len(base), 3, len(found) // 3)
-    return np.concatenate([base[:, None], rest.transpose(0, 2, 1)], axis=1)
+    by_function = (
+        np.reshape(_rest_names(len(found)), (3, len(found) // 3)).T.ravel().tolist()
+    )  # The file has them by channel.
+    has_base = "f_dc_0" in vertices.names
+    harmonics = vertices.columns([*(_BASE if has_base else _RGB), *by_function], np.float32)
+    if not has_base:
+        white = 255 if vertices.rows.dtype["red"].kind in "iu" else 1
+        harmonics[:, :3] = (harmonics[:, :3] / white - 0.5) / BASE_FUNCTION
+    return harmonics.reshape(len(harmonics), 1 + len(found) // 3, 3)

@@ -1,6 +1,8 @@
 """Real spherical harmonics to degree 3, in the order and with the signs that splat files use."""
 
-from viewsmith.kernels.formulas.ops import Value
+from typing import Any, TypeAlias
+
+Value: TypeAlias = Any  # As in `ops`, which would bring torch into `viewsmith export`.
 
 CONSTANT = 0.28209479177387814
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.splat_ply import Splats, read_splats
-from viewsmith.kernels.formulas.splat_layout import PARAMETER_ROWS
+from viewsmith.exchange.splat_ply import Focus, Splats, read_splats
+from viewsmith.kernels.formulas.splat_layout import HARMONICS, PARAMETER_ROWS
 from viewsmith.methods.space import FieldSpace
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.field import SplatField
@@ -16,17 +16,21 @@ from viewsmith.methods.splats.field import SplatField
 
 def load_splat_file(path: Path, device: torch.device) -> tuple[SplatField, FieldSpace]:
     """A splat PLY from any trainer."""
+    table, space, focus = _read_table(path)
+    table = table[cloud.morton_order(table[:, cloud.POSITION])]
+    return SplatField(cloud.to_blocks(table).to(device), focus and (focus.least_detail, focus.most_detail)), space
+
+
+def _read_table(path: Path) -> tuple[torch.Tensor, FieldSpace, Focus | None]:
     splats = read_splats(path)
     if not len(splats):
         raise ViewsmithError(f"{path} holds no splats that can be drawn.", "Export it again.")
-    space = _space_of(splats)
-    geometry = space.positions(splats.positions), splats.log_scales - math.log(space.radius), splats.quaternions
-    columns = [part.astype(np.float32) for part in geometry]
-    columns += [splats.opacity_logits, splats.harmonics.reshape(len(splats), -1)]
-    table = torch.from_numpy(np.column_stack(columns))
-    table = torch.nn.functional.pad(table, (0, PARAMETER_ROWS - table.shape[1]))
-    blocks = cloud.to_blocks(table[cloud.morton_order(table[:, cloud.POSITION])]).to(device)
-    return SplatField(blocks, splats.focus and (splats.focus.least_detail, splats.focus.most_detail)), space
+    space, table = _space_of(splats), np.zeros((len(splats), PARAMETER_ROWS), np.float32)
+    table[:, cloud.POSITION] = space.positions(splats.positions)
+    table[:, cloud.LOG_SCALE] = splats.log_scales - math.log(space.radius)
+    table[:, cloud.QUATERNION], table[:, cloud.OPACITY_LOGIT] = splats.quaternions, splats.opacity_logits
+    table[:, HARMONICS : HARMONICS + splats.harmonics[0].size] = splats.harmonics.reshape(len(splats), -1)
+    return torch.from_numpy(table), space, splats.focus
 
 
 def _space_of(splats: Splats) -> FieldSpace:
