@@ -16,7 +16,7 @@ from speed_jobs import viewsmith
 from waits_inputs import Bench, Part
 
 PARTS: dict[str, Part] = waits_commands.PARTS | waits_panel.PARTS
-_OF_ONE_SIZE = ("start", "cold", "eval", "poses", "viewport")
+_OF_ONE_SIZE = ("start", "cold", "scoring", "poses", "viewport")
 
 
 def main() -> None:

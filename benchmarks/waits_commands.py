@@ -85,7 +85,7 @@ def _shot(bench: Bench, count: int, height: int) -> Iterator[Wait]:
     yield _timed("EXR for the compositor", size, "linearise", frames, *linear)
 
 
-def evaluate(bench: Bench) -> Iterator[Wait]:
+def scoring(bench: Bench) -> Iterator[Wait]:
     scored = viewsmith("eval", bench.run)
     size = f"{len(scored.values['views'])} views"
     yield Wait("`eval`", size, scored.seconds, scored.peak_bytes)
@@ -109,6 +109,5 @@ def poses(bench: Bench) -> Iterator[Wait]:
 
 
 PARTS: dict[str, Part] = {
-    "eval" if part is evaluate else part.__name__: part
-    for part in (start, cold, images, cameras, shot, pixels, evaluate, splats, poses)
+    part.__name__: part for part in (start, cold, images, cameras, shot, pixels, scoring, splats, poses)
 }

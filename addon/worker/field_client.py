@@ -21,6 +21,7 @@ from .subject import Subject
 _SECONDS_A_REQUEST = 0.04  # A move waits for the request in hand, then for its own.
 _SECONDS_TO_WAIT = 0.12
 _FEWEST_PIXELS = 4096
+_MOST_FIRST_PIXELS = 500_000  # However quickly they render, more would take too long to hand over and draw.
 
 
 class FieldClient:
@@ -91,7 +92,7 @@ class SharpeningPicture:
         self._ticket = None if strip is None else self.client.ask(self.subject, strip)
 
     def _sharpen(self, camera: Camera) -> Generator[Camera, Reply, None]:
-        factor = max(1.0, math.sqrt(camera.width * camera.height / self._pixels_a_request))
+        factor = max(1.0, math.sqrt(camera.width * camera.height / min(self._pixels_a_request, _MOST_FIRST_PIXELS)))
         coarse = camera.downscaled(factor)
         reply = yield coarse
         self.pixels, self.is_behind = reply.pixels, self._moved_to is not None

@@ -8,15 +8,15 @@ import numpy as np
 
 from viewsmith import scores
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import for_each_view, load_photo
+from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.model import Dataset, Photo, View
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, ignore
+from viewsmith.exchange.events import Report
 from viewsmith.exchange.pictures import Picture
 from viewsmith.exchange.run_record import read_record
 from viewsmith.pictures import levels_over_white, over_white, straight_rgba
 from viewsmith.report import Score, write_report
-from viewsmith.runs import Model, other_views, views_trained_on
+from viewsmith.runs import Model, other_views, was_trained_on
 from viewsmith.threads import Stage, in_threads
 
 Metric = Callable[[scores.Picture, scores.Picture, scores.Valid], float]
@@ -42,8 +42,7 @@ class Examination:
         if not (views := held_out(dataset)):
             raise ViewsmithError(f"{dataset.path} has no held-out images.", "Give it test views, and score it again.")
         # Otherwise these views may show another scene, or be ones that the run was trained on.
-        photos = for_each_view(lambda view: load_photo(view, record.downscale), dataset.usable("train"), "", ignore)
-        if not views_trained_on(record.dataset_digest, photos):
+        if not was_trained_on(record, dataset.usable("train")):
             raise other_views(dataset.path, run)
         return cls(model, views, record.downscale)
 

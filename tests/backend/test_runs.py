@@ -8,10 +8,10 @@ from functools import partial
 import pytest
 import safetensors.torch
 import torch
-from ball_dataset import viewsmith, write_ball
+from ball_dataset import read_rgba, viewsmith, write_ball
 from PIL import Image
 
-from viewsmith import devices
+from viewsmith import devices, runs
 from viewsmith.devices import CPU
 from viewsmith.evaluation import Examination
 from viewsmith.exchange.errors import ViewsmithError, explain
@@ -147,6 +147,23 @@ def test_a_run_is_not_scored_on_a_dataset_that_has_changed(ball, tmp_path):
     write_ball(project / ball.name, scale=2)
     with pytest.raises(ViewsmithError, match="not those that"):
         Examination.of(project / "run", load_run(project / "run", CPU))
+
+
+def test_unchanged_training_images_are_not_decoded_for_a_score(ball_run, monkeypatch):
+    monkeypatch.delattr(runs, "load_photo")
+    assert len(Examination.of(ball_run, load_run(ball_run, CPU)).views) == 3
+
+
+def test_training_images_are_judged_by_their_pixels_once_their_files_have_changed(ball, ball_run, tmp_path):
+    project = shutil.copytree(ball.parent, tmp_path / "project")
+    image, model = project / ball.name / "train/23.png", load_run(ball_run, CPU)
+    before, rgba = image.read_bytes(), read_rgba(image)
+    Image.fromarray(rgba).save(image, compress_level=0)
+    assert image.read_bytes() != before
+    assert len(Examination.of(project / "run", model).views) == 3
+    Image.fromarray(rgba[::-1]).save(image)
+    with pytest.raises(ViewsmithError, match="not those that"):
+        Examination.of(project / "run", model)
 
 
 @pytest.mark.parametrize(
