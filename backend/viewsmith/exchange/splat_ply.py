@@ -87,7 +87,7 @@ def write_splats(path: Path, splats: Splats) -> None:
     # Single precision would lose the detail of a small scene far from the origin.
     rounding = np.abs(splats.positions - splats.positions.astype(np.float32))
     kind = "f8" if len(splats) and np.median(rounding.max(axis=1)) > splats.tolerance / 4 else "f4"
-    parts = {
+    parts: dict[str, NDArray[Any]] = {
         "position": splats.positions,
         "normal": np.broadcast_to(np.float32(0), (len(splats), 3)),
         "base": splats.harmonics[:, 0],
