@@ -108,6 +108,12 @@ def test_skipping_through_contracted_space_misses_nothing():
     assert (stepped - skipped).abs().max() < 0.004
 
 
+def test_a_ray_from_too_far_to_step_along_ends(loops):
+    case = Case(1, loops.device)
+    case.rays[0] = torch.tensor([0, 0.9, -1e6, 0, 0, 1, 0, 0, 0, torch.inf])
+    assert not ngp.trace(case.working, case.grid._replace(step=0.002), case.rays).pixels.any()
+
+
 def test_rays_that_overflow_the_tape_are_marked_and_give_no_gradient(loops):
     case = Case(65, loops.device)
     traced, gradient = case.gradient(Shaping(), capacity=256)

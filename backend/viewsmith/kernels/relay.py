@@ -19,7 +19,7 @@ def _pinned(array: NDArray[Any], device: torch.device) -> Tensor:
 
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     """For small arrays. A plain `to` would wait for all that the GPU has yet to do."""
-    return _pinned(array, device).to(device, non_blocking=True)
+    return _pinned(array, device).to(device, non_blocking=device.type != "mps")  # There, `array` could be freed first.
 
 
 class Dials:

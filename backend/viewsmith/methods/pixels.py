@@ -1,6 +1,8 @@
 """Training pixels, drawn evenly or where the error is."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -29,9 +31,8 @@ class Batch:
 def _tiled(plane: np.ndarray, picks: np.ndarray) -> np.ndarray:
     """[picks, TILE_AREA] from a [height, width] plane, with zeros beyond its edges."""
     padded = np.pad(plane, [(0, -side % TILE_SIDE) for side in plane.shape])
-    return padded.reshape(len(padded) // TILE_SIDE, TILE_SIDE, -1, TILE_SIDE)[picks[:, 0], :, picks[:, 1]].reshape(
-        -1, TILE_AREA
-    )
+    by_tile = padded.reshape(len(padded) // TILE_SIDE, TILE_SIDE, -1, TILE_SIDE)
+    return by_tile[picks[:, 0], :, picks[:, 1]].reshape(-1, TILE_AREA)
 
 
 class PixelSampler:
@@ -47,19 +48,24 @@ class PixelSampler:
         count = sum(map(len, picks))
         rgba, valid = np.empty((count, TILE_AREA), np.uint32), np.empty((count, TILE_AREA), np.bool_)
         depth = np.zeros((count, TILE_AREA), np.float32) if any(photo.depth is not None for photo in photos) else None
-        places, end = np.empty((count, 3), np.int32), 0
-        for view, (photo, picked) in enumerate(zip(photos, picks, strict=True)):
-            tiles, end = slice(end, end + len(picked)), end + len(picked)
+        places, shows = np.empty((count, 3), np.int32), np.empty(count, np.bool_)
+
+        def copy_tiles(view: int, end: int) -> None:
+            photo, picked, tiles = photos[view], picks[view], slice(end - len(picks[view]), end)
             places[tiles, 0], places[tiles, 1:] = view, picked * TILE_SIDE
             rgba[tiles] = _tiled(np.ascontiguousarray(photo.rgba).view(np.uint32)[..., 0], picked)
             valid[tiles] = _tiled(np.ones(photo.rgba.shape[:2], bool) if photo.valid is None else photo.valid, picked)
             if depth is not None and photo.depth is not None:
                 depth[tiles] = _tiled(photo.depth, picked)
+            shows[tiles] = rgba[tiles].max(axis=1) >= 1 << 24  # Alpha is the top byte.
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            list(threads.map(copy_tiles, range(len(photos)), accumulate(map(len, picks))))
         matrices = np.array([ray_matrix(photo.camera) for photo in photos])
-        planes = rgba.view(np.int32), valid.view(np.uint8), np.empty(0, np.float32) if depth is None else depth
-        self.pool = Pool(*(torch.from_numpy(part).to(device) for part in (*map(np.ravel, planes), places, matrices)))
-        # [tiles]: whether any alpha, the top byte, is above zero.
-        self.tiles_that_show = torch.from_numpy(rgba.max(axis=1) >= 1 << 24).to(device)
+        depths = np.empty(0, np.float32) if depth is None else depth.ravel()
+        parts = rgba.view(np.int32).ravel(), valid.view(np.uint8).ravel(), depths, places, matrices
+        self.pool = Pool(*(torch.from_numpy(part).to(device) for part in parts))
+        self.tiles_that_show = torch.from_numpy(shows).to(device)  # [tiles]: whether any alpha is above zero
 
     def draw(self, count: int, generator: torch.Generator) -> Batch:
         """Pixels at random. `generator` is on the sampler's device."""

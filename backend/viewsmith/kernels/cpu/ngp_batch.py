@@ -81,7 +81,7 @@ class CpuLearner:
     def __call__(self, turn: Turn) -> tuple[Tensor, Tensor]:
         network, grid, _, _, tape, gradient, _ = self._lesson
         pool, ledger, grid = self._pool, self._ledger, grid._replace(step=turn.step)
-        turn = Turn(*map(int, turn[:2]), *map(float, turn[2:]))  # type: ignore[arg-type]  # One compilation serves all.
+        turn = Turn(*map(int, turn[:2]), *map(float, turn[2:]))  # One compilation serves all.
         rays, pixels, d_pixels = (torch.empty(turn.rays, size) for size in (RAY_COLUMNS, PIXEL_COLUMNS, PIXEL_COLUMNS))
         picks, notes = np.empty(turn.rays, np.int64), np.empty((turn.rays, 3), np.float32)
         last = torch.empty(turn.rays, dtype=torch.int32)

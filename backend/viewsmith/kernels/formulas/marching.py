@@ -9,6 +9,7 @@ from viewsmith.kernels.formulas.ops import Value
 
 NEAR = 0.02
 _OUTERMOST = 1000.0
+_FURTHEST = 8000.0  # Much further, adding a step would not change a float32, and a ray would never end.
 _BELOW_ONE = 0.999999
 
 
@@ -25,7 +26,7 @@ def span(ox: Value, oy: Value, oz: Value, dx: Value, dy: Value, dz: Value, shell
     enter_y, leave_y = _slab(oy, dy, half_side)
     enter_z, leave_z = _slab(oz, dz, half_side)
     enter = ops.maximum(ops.maximum(enter_x, enter_y), ops.maximum(enter_z, NEAR))
-    return enter, ops.minimum(ops.minimum(leave_x, leave_y), leave_z)
+    return enter, ops.minimum(ops.minimum(leave_x, leave_y), ops.minimum(leave_z, _FURTHEST))
 
 
 def _unit(coordinate: Value, scale: Value) -> Value:

@@ -41,7 +41,7 @@ def _trace(
     dials: Dials, network: Network, grid: Marching, traced: tuple[Tensor, ...], tape: Tape | None, counters: Tensor
 ) -> None:
     rays, pixels, last = traced
-    recording = (tape[:3], len(tape.previous), True) if tape else ((), 1, False)
+    recording = (tape[:3], len(tape.previous), True) if tape else ((pixels,), 1, False)  # That tape is never used.
     ngp_forward.trace[_programs(len(rays) * ngp_forward.RUN.value, _BLOCK, rays.device),](
         dials.integers, dials.reals, tuple(network), grid.clearance, len(grid.clearance), float(grid.shell),
         float(grid.cutoff), rays, pixels, last, counters, *recording, _BLOCK,

@@ -222,6 +222,6 @@ def learn(
                 added += ((_from_lane(indices, lane), _sum_each(sums)),)  # type: ignore[assignment]
             # Each atomic addition is a branch, across which nothing overlaps, so they come last.
             for turn in tl.static_range(_UNROLLED):
-                index, total = added[turn]
+                index, total = added[turn]  # type: ignore[var-annotated]
                 wanted = (slots < _layout.SUMS) & (total != 0.0)
                 tl.atomic_add(splat_sums + index * _layout.SUMS_STRIDE + slots, total, wanted, sem="relaxed")

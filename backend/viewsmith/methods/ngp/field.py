@@ -17,7 +17,7 @@ from viewsmith.methods.rays import Rays, camera_rays, frame_of, span_in_box
 
 _COARSEST = 16
 _MAX_RESOLUTION = 1 << 16
-_MIN_STEP = 1e-4
+_MIN_STEP = 1e-3
 
 
 @dataclass(frozen=True, eq=False)

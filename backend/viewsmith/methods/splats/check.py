@@ -11,7 +11,7 @@ from viewsmith.methods.contract import Tensors
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.recipe import RATES
 
-_BLOCKS = 20
+_BLOCKS = 260  # On a GPU, torch sorts up to 4,096 numbers in a way that training would never use.
 _TOLERANCE = 0.02
 _VIEWS = (40, 30, (1, -2, 0.5)), (27, 35, (-2, -1, 1))  # On a GPU, the first step is recorded and the second replayed.
 
@@ -21,10 +21,11 @@ def check_kernels(device: torch.device) -> None:
 
 
 def small_step(device: torch.device) -> Tensors:
-    generator, loops, results = torch.Generator().manual_seed(0), rasteriser(device), {}
+    generator, loops, results = torch.Generator().manual_seed(0), rasteriser(device), Tensors()
     for turn, (width, height, position) in enumerate(_VIEWS, 1):
         start = torch.rand(_BLOCKS, PARAMETER_ROWS, BLOCK, generator=generator) - 0.5
-        start[:, cloud.LOG_SCALE] -= 3
+        start[:, cloud.LOG_SCALE] -= 3.5
+        start[:, cloud.OPACITY_LOGIT] -= 2
         sight = Sight(
             Camera(
                 width,
