@@ -19,7 +19,7 @@ from viewsmith.threads import Stage, in_threads
 
 Floats = NDArray[np.float32]
 
-_BYTES_A_PIXEL = 64
+_BYTES_A_PIXEL = 56
 
 
 def linear_premultiplied(view: ViewTable, rgba: Floats, *, is_straight: bool, channels: int = 4) -> Floats:

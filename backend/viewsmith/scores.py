@@ -12,7 +12,7 @@ from viewsmith.kernels.cpu.ops import LANES
 Picture = NDArray[np.float32]
 Valid = NDArray[np.bool_] | None
 
-BYTES_A_PIXEL = 64  # About what two pictures take, from their files to their scores.
+BYTES_A_PIXEL = 40  # About what two pictures take, from their files to their scores.
 _WINDOW, _SIGMA = 11, 1.5
 
 

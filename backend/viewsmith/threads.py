@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from viewsmith.exchange.events import Report, progress_of
 
-_BYTES_IN_FLIGHT = 2 * 10**9
+_BYTES_IN_FLIGHT = 2_500_000_000
 _MOST_THREADS = 16
 _SECONDS_BETWEEN_REPORTS = 0.1
 

@@ -90,7 +90,7 @@ def for_each_view(
 ) -> Iterator[_Outcome]:
     """`work` on every view, in order and in threads, with a bounded number of results waiting."""
     largest = max((view.camera.width * view.camera.height for view in views), default=1)
-    return in_threads(work, views, Stage(stage, len(views), 10 * largest), report)
+    return in_threads(work, views, Stage(stage, len(views), 12 * largest), report)
 
 
 def _read_view(view: View) -> Image.Image:
