@@ -84,7 +84,8 @@ def render(table, camera, functions=16, cutoff=1e-4, turns=None):
     )
     light, transmittance = torch.zeros(camera.height, camera.width, 4).double(), torch.ones(pixels.shape[:2]).double()
     for index in z.argsort(stable=True):
-        if z[index] > 0.02:
+        is_framed = ((centres[index] / size - 0.5).abs() <= 0.65).all()
+        if z[index] > 0.02 and (is_framed or z[index] > offsets[index].norm() / 4):
             offset = pixels - centres[index]
             alpha = table[index, 10].sigmoid() * (-0.5 * (offset @ conics[index] * offset).sum(2)).exp()
             alpha = alpha.clamp(max=0.99) * (alpha > 1 / 255) * (transmittance > cutoff)

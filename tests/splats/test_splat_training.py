@@ -6,12 +6,14 @@ import pytest
 import torch
 from splat_scenes import ball_photo, psnr
 
-from viewsmith.datasets.model import Points
+from viewsmith.datasets.model import Photo, Points
 from viewsmith.exchange.box import Box
-from viewsmith.exchange.camera import look_at
+from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.methods import splats
 from viewsmith.methods.contract import Budget, TrainingSet
+from viewsmith.methods.splats import cloud
+from viewsmith.methods.splats.field import SplatField
 
 CPU = torch.device("cpu")
 
@@ -58,6 +60,24 @@ def test_a_start_on_the_depth_pass_gives_the_true_depth():
     error = (field.render(photo.camera).depth.numpy() - photo.depth)[photo.rgba[..., 3] == 255]
     assert np.median(np.abs(error)) < 0.08  # The width of two pixels
     assert score(field) > 30
+
+
+def caught_shadow(index):
+    """A soft black disc on the ground, seen from between 15° and 65° above it."""
+    rise, turn = np.radians(40 + 25 * np.sin(index * 1.1)), index * 2.4
+    position = 3 * np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
+    camera = Camera(48, 48, 62, 62, 24, 24, look_at(position, np.zeros(3)))
+    rays = camera.unproject(np.indices((48, 48)).T + 0.5, np.ones((48, 48))) - position
+    depth = -position[2] / rays[..., 2].clip(max=-1e-3)
+    rgba = np.zeros((48, 48, 4), np.uint8)
+    rgba[..., 3] = 200 * (2 - 2.2 * np.linalg.norm(position + depth[..., None] * rays, axis=2)).clip(0, 1)
+    return Photo(camera, rgba, depth=np.where(rgba[..., 3] > 0, depth, 0).astype(np.float32))
+
+
+def test_a_caught_shadow_stays_dark_from_a_low_camera():
+    field = trained(TrainingSet([caught_shadow(index) for index in range(20)], None, True), steps=1500).field
+    frame = field.render(caught_shadow(4.3).camera).rgba
+    assert frame[..., :3].sum() / 3 / frame[..., 3].sum() < 0.12
 
 
 def test_the_sky_of_a_capture_with_depth_is_learnt_far_away_and_opaque():
@@ -144,6 +164,14 @@ def test_a_picture_larger_than_the_photos_has_no_holes(finished):
     opacity = finished.field.render(photo.camera).rgba[..., 3].numpy()
     assert opacity.sum() == pytest.approx(photo.rgba[..., 3].sum() / 255, rel=0.015)
     assert opacity[60:130, 60:130].min() > 0.95
+
+
+def test_a_large_splat_beside_the_camera_does_not_veil_the_frame_but_one_in_a_very_wide_frame_shows():
+    table = torch.zeros(1, 59)
+    table[0, :11] = torch.tensor([10, 0, -1, 1, 1, 1, 1, 0, 0, 0, 4])
+    field = SplatField(cloud.to_blocks(table), None)
+    assert not field.render(Camera(32, 32, 20, 20, 16, 16, np.eye(4))).rgba.any()
+    assert field.render(Camera(32, 32, 1, 1, 16, 16, np.eye(4))).rgba[16, 26, 3] > 0.9
 
 
 def test_a_box_cuts_away_what_is_outside_it(finished):

@@ -11,6 +11,7 @@ from viewsmith.kernels.formulas.ops import Value
 from viewsmith.kernels.formulas.vectors import Values
 
 NEAR = 0.02
+SQUARED_COSINE_BESIDE = 0.0625  # 75.5° from the axis
 LARGEST_LOG_SCALE = 8.0
 LOG2_E = 1.4426950408889634
 WHITENING = 0.8493218002880191  # sqrt(log2(e) / 2)
@@ -51,7 +52,7 @@ def observe(geometry: Values, camera: Values) -> Values:
 
 def footprint(geometry: Values, camera: Values) -> Values:
     """Whether it can touch a pixel; its first seven projected numbers; the first and last column and row it may."""
-    centre, _, _, whitening = observe(geometry, camera)
+    centre, _, linearised, whitening = observe(geometry, camera)
     x, y, depth, opacity = centre
     p, q, r = whitening
     width, height, _, opacity_factor = camera[4]
@@ -62,7 +63,11 @@ def footprint(geometry: Values, camera: Values) -> Values:
     top, bottom = ops.maximum(-ops.floor(reach_y - y + 0.5), 0.0), ops.minimum(ops.floor(y + reach_y - 0.5), height - 1)
     # One NaN or infinity spoils the sum. The CPU's exponential would hide those of the logit and the scales.
     checksum = x + y + depth + reach_x + geometry[3] + vectors.dot(geometry[1], geometry[1]) * 0.0
-    visible = (ops.abs(checksum) < 1e30) & (depth > NEAR) & (reach_y > 0.0) & (left <= right) & (top <= bottom)
+    # A large splat beside the camera has almost no depth, so it would sort first and veil the whole frame.
+    offset = vectors.plus_scaled(geometry[0], camera[3], -1.0)
+    is_framed = (x == linearised[2]) & (y == linearised[3])
+    is_ahead = (depth > NEAR) & (is_framed | (depth * depth > vectors.dot(offset, offset) * SQUARED_COSINE_BESIDE))
+    visible = (ops.abs(checksum) < 1e30) & is_ahead & (reach_y > 0.0) & (left <= right) & (top <= bottom)
     return visible, (x, y, p, q, r, log2_opacity, depth), (left, right, top, bottom)
 
 

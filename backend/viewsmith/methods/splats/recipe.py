@@ -24,7 +24,7 @@ RATES = Rates(
     opacity_logit=0.08,
     colour=0.012,
     harmonics=0.003,
-    shrinking=1.2e-3,
+    shrinking=6e-4,
     beta1=0.9,
     beta2=0.98,
 )
@@ -45,8 +45,10 @@ class Recipe:
     shrinking: float  # A factor on that rate
     dropped: float  # The share of the splats left out of each step, at its peak
     l1: float = 0.05
-    backdrop: float = 0.8
-    alpha_weight: float = 0.2
+    # Together, about the mean error over backdrops from black to white. With less weight on alpha, a pale colour
+    # makes up for too much of it, and a shadow turns grey over a dark plate.
+    backdrop: float = 0.6
+    alpha_weight: float = 0.75
     depth_weight: float = 0.25
 
     def rates_at(self, progress: float, warmth: float) -> Rates:
@@ -99,7 +101,7 @@ def recipe_for(data: TrainingSet, steps: float, memory_share: float) -> Recipe:
     return Recipe(
         splats=max(FEWEST_SPLATS, int((_asked_splats(data) or suitable) * memory_share)),
         pace=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
-        shrinking=min(1.0 if is_anchored else 0.3, _USUAL_STEPS / steps),
+        shrinking=min(1.0 if is_anchored else 0.6, _USUAL_STEPS / steps),
         dropped=min(max(0.0, temptation / 3 - 0.1), 0.2) if is_anchored else min(temptation, 0.7),
     )
 
