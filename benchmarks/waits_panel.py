@@ -38,7 +38,7 @@ def _with_field(bench: Bench, bpy: Any) -> None:
     for frame, camera in enumerate(shot_cameras(bench, bench.frames, 1080), 1):
         pose_camera(scene.camera, camera)
         set_render_grid(scene, camera)
-        for path in ("location", "rotation_euler"):
+        for path in ("location", "rotation_quaternion"):
             scene.camera.keyframe_insert(path, frame=frame)
 
 
