@@ -16,7 +16,7 @@ from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.capture_arguments import settings_from
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Progress, Report, Result, ignore
-from viewsmith.exchange.refinement import CANDIDATES_FILE, ORDER_FILE, add_refine_arguments
+from viewsmith.exchange.refinement import CANDIDATES_FILE, FIRST_FILE, ORDER_FILE, Goal, add_refine_arguments
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, write_transforms
 
 from .background import AddCommand
@@ -48,11 +48,12 @@ def _studio(arguments: argparse.Namespace, report: Report) -> None:
     studio, brief = source.open(report)
     if "depth" not in studio.passes:
         raise ViewsmithError("Views are chosen by their depth, and this engine gives none.", "Use Cycles or Eevee.")
-    count = max(_CANDIDATES, 2 * arguments.max_views)
-    candidates, held_out = plan_candidates(source.settings, brief, studio.surfaces, count)
+    goal = Goal.of(arguments)
+    for name, count in ((FIRST_FILE, goal.first_views), (CANDIDATES_FILE, max(_CANDIDATES, 2 * goal.max_views))):
+        cameras, held_out = plan_candidates(source.settings, brief, studio.surfaces, count)
+        write_transforms(arguments.desk / name, Transforms([Frame(camera) for camera in cameras]))
     capture = GrowingCapture(project, studio, source.settings, report)
     capture.hold_out(held_out)
-    write_transforms(arguments.desk / CANDIDATES_FILE, Transforms([Frame(camera) for camera in candidates]))
     while True:
         report(Result({"dataset": str(project.dataset), "run": str(capture.run.folder)}))
         cameras = _next_order(arguments.desk / ORDER_FILE)

@@ -20,6 +20,7 @@ HISTORY_FILE = "rounds.json"
 COVERAGE_FILE = "poorly_covered.ply"
 # On the desk, a scratch folder through which the backend and Blender pass cameras as transforms JSON:
 CANDIDATES_FILE = "candidates.json"
+FIRST_FILE = "first.json"
 ORDER_FILE = "order.json"
 
 _VERSION = 1
@@ -40,6 +41,11 @@ class Goal:
             raise ViewsmithError(
                 f"Cannot choose {self.max_views} views.", f"Ask for 1 to {MOST_CHOSEN_VIEWS}. For more, use capture."
             )
+
+    @property
+    def first_views(self) -> int:
+        """How many are placed evenly, before there is a field to choose by."""
+        return min(max(round(0.3 * self.max_views), 4), 16, self.max_views)
 
     @classmethod
     def of(cls, arguments: argparse.Namespace) -> "Goal":

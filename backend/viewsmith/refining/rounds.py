@@ -10,7 +10,6 @@ import numpy as np
 
 from viewsmith import scores, training
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import for_each_view, load_photo
 from viewsmith.datasets.model import View
 from viewsmith.devices import choose_device
 from viewsmith.evaluation import Examination, held_out
@@ -20,6 +19,7 @@ from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.refinement import (
     CANDIDATES_FILE,
     COVERAGE_FILE,
+    FIRST_FILE,
     HISTORY_FILE,
     METHOD,
     ORDER_FILE,
@@ -30,8 +30,10 @@ from viewsmith.exchange.refinement import (
 from viewsmith.exchange.run_record import CHECKPOINT_FILE
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
 from viewsmith.refining.coverage import Coverage
-from viewsmith.refining.pacing import Pacing, spread_out
+from viewsmith.refining.pacing import Pacing
 from viewsmith.runs import Model, load_run
+
+_ROUNDS_PLANNED = 4
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class _Refinement:
         self._device = choose_device(job.device, METHOD, report)
         folders = job.answer(report)
         self._dataset, self._run = Path(folders["dataset"]), Path(folders["run"])
-        self._candidates = [frame.camera for frame in read_transforms(job.desk / CANDIDATES_FILE).frames]
+        self._candidates = self._offered(CANDIDATES_FILE)
         self._pacing = Pacing(job.goal)
         self._model = load_run(self._run, self._device) if (self._run / CHECKPOINT_FILE).exists() else None
         file = self._run / HISTORY_FILE
@@ -90,15 +92,16 @@ class _Refinement:
         return stopped_at
 
     def _choose(self, had: int) -> list[Camera]:
-        count = self._pacing.views_to_add(had)
-        if self._model is None:  # Views that an earlier job left are learnt before any is added.
-            first = spread_out(self._candidates, self._pacing.views_to_add(0))
-            return first[had:]
-        if not count:
+        if self._model is None:
+            return self._offered(FIRST_FILE)[had:]
+        if not (count := self._pacing.views_to_add(had)):
             return []
         coverage = self._coverage(self._model)
         self._show(coverage)
-        return coverage.best(count)
+        return coverage.best(count, min(self._job.goal.max_views - had, _ROUNDS_PLANNED * count))
+
+    def _offered(self, name: str) -> list[Camera]:
+        return [frame.camera for frame in read_transforms(self._job.desk / name).frames]
 
     def _render(self, cameras: list[Camera], stage: str) -> None:
         self._report(Progress(stage, 0))
@@ -118,7 +121,7 @@ class _Refinement:
             elif isinstance(event, Note) and event.topic == "warning":
                 self._report(event)
 
-        seconds, steps = self._pacing.spend(views, is_last)
+        seconds, steps = self._pacing.spend(views, is_last=is_last)
         request = training.Request(self._dataset, self._run, METHOD, seconds, steps, device=str(self._device))
         resume, self._model = self._model is not None, None  # Training needs the memory.
         if not training.train(replace(request, resume=resume, preview=self._job.preview), report).finished:
@@ -129,7 +132,7 @@ class _Refinement:
         return load_dataset(self._dataset).usable("train") if split_file(self._dataset, "train").exists() else []
 
     def _coverage(self, model: Model) -> Coverage:
-        return Coverage(model, for_each_view(load_photo, self._views(), "", ignore), self._candidates)
+        return Coverage(model, self._views(), self._candidates)
 
     def _show(self, coverage: Coverage) -> None:
         positions = coverage.poorly_covered()

@@ -108,5 +108,5 @@ def _trainer(request: Request, plan: Plan, data: TrainingSet, known: int, device
         if known < len(data.photos):
             from viewsmith.methods.splats.extension import extend
 
-            field, state = extend(data, known, device, field, state)
+            return extend(data, known, plan.budget, device, field)
         return method.resume(data, plan.budget, device, field, state)
