@@ -30,7 +30,7 @@ class Pacing:
         counts = [views]
         while not is_last and (added := self.views_to_add(counts[-1])):
             counts.append(counts[-1] + added)
-        share = self._left * views**2 / sum(count**2 for count in counts)
+        share = self._left * views / sum(counts)
         spent = max(1, round(share)) if self._goal.steps else max(share, _LEAST_SECONDS)
         self._left -= spent
         return (None, int(spent)) if self._goal.steps else (spent, None)

@@ -20,12 +20,13 @@ from viewsmith.exchange.stopping import stop_requests
 from viewsmith.methods import load_method, replicas
 from viewsmith.methods.contract import Trainer, TrainingSet
 from viewsmith.methods.space import FieldSpace
-from viewsmith.runs import digest_of_files, holding_run, read_tensors, reading_checkpoint, views_trained_on
+from viewsmith.runs import digest_of_files, holding_run, read_tensors, reading_checkpoint
 from viewsmith.training.plan import Plan, Request, plan_for, record_for
 from viewsmith.training.preview import Preview
 from viewsmith.training.schedule import Schedule
 
 _LEAST_MEMORY_SHARE = 1 / 16
+_RECOVERED = 0.5  # A field that takes in new views is worse than before until this far through its schedule.
 
 
 def train(request: Request, report: Report) -> RunRecord:
@@ -54,10 +55,11 @@ def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Rep
     while True:
         report(Progress("Training", plan.earlier.progress if plan.earlier else 0.0))
         started = time.monotonic()
-        schedule = Schedule(request.run, record_for(plan, request.run, dataset, photos, files_digest), started)
+        record = record_for(plan, request.run, dataset, photos, files_digest)
+        has_grown = plan.earlier is not None and plan.earlier.dataset_digest != record.dataset_digest
+        schedule = Schedule(request.run, record, started, _RECOVERED if has_grown else 0.0)
         try:
-            known = views_trained_on(plan.earlier.dataset_digest, photos) if plan.earlier else 0
-            trainer = _trainer(request, plan, training_set(schedule.record, dataset, photos), known, device)
+            trainer = _trainer(request, plan, training_set(record, dataset, photos), device, has_grown=has_grown)
             with stop_requests() as stop:
                 return schedule.follow(trainer, stop, report, preview)
         except Exception as error:
@@ -98,15 +100,14 @@ def training_set(record: RunRecord, dataset: Dataset, photos: list[Photo]) -> Tr
     return TrainingSet([space.photo(photo) for photo in photos], points, record.bounded, photographed, record.options)
 
 
-def _trainer(request: Request, plan: Plan, data: TrainingSet, known: int, device: torch.device) -> Trainer:
-    """`known` is how many of the photos the run has been trained on."""
+def _trainer(request: Request, plan: Plan, data: TrainingSet, device: torch.device, *, has_grown: bool) -> Trainer:
     method = load_method(plan.method)
     if plan.earlier is None:
         return method.start(data, plan.budget, device, request.seed)
     with reading_checkpoint(request.run):
         field, state = read_tensors(request.run, "field"), read_tensors(request.run, "trainer")
-        if known < len(data.photos):
+        if has_grown:
             from viewsmith.methods.splats.extension import extend
 
-            return extend(data, known, plan.budget, device, field)
+            return extend(data, plan.budget, device, field, state, afresh=plan.can_start_afresh)
         return method.resume(data, plan.budget, device, field, state)

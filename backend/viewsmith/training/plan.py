@@ -16,6 +16,7 @@ from viewsmith.methods.space import find_space
 from viewsmith.runs import digest_of, other_views, views_trained_on
 
 _DATA_PARALLEL_METHODS = ("nerf", "ngp")
+_AFRESH_FROM = 0.45
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,14 @@ class Plan:
     options: dict[str, str]
     budget: Budget
     earlier: RunRecord | None
+
+    @property
+    def can_start_afresh(self) -> bool:
+        """Whether the budget is long beside the training so far."""
+        if self.earlier is None:
+            return True
+        so_far = self.earlier.steps if self.budget.steps else self.earlier.seconds
+        return (self.budget.steps or self.budget.seconds or 0) >= _AFRESH_FROM * so_far
 
 
 def plan_for(request: Request) -> Plan:

@@ -30,6 +30,7 @@ class Schedule:
     run: Path
     record: RunRecord  # As it was at the start.
     started: float  # Before the method was initialised, which therefore counts towards the budget.
+    saves_from: float = 0.0  # The progress before which the earlier checkpoint is the better one, and is left
     steps: int = 0
     saved: RunRecord | None = None
 
@@ -88,6 +89,8 @@ class Schedule:
             raise self._diverged()
         steps, seconds = self.record.steps + self.steps, self.record.seconds + self._seconds
         record = replace(self.record, model_id=uuid.uuid4().hex, progress=progress, steps=steps, seconds=seconds)
+        if progress < self.saves_from:
+            return record
         if replicas.rank() == 0:
             save_checkpoint(self.run, record, trainer)
         self.saved = record

@@ -5,9 +5,11 @@ import math
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import pad
 
 from viewsmith.datasets.model import Photo
-from viewsmith.kernels.formulas.splat_layout import BLOCK, STATE_ROWS
+from viewsmith.kernels.formulas.splat_layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.splats import cloud, seeds, trainer
 from viewsmith.methods.splats.field import SplatField, load_field
@@ -17,24 +19,39 @@ _SEEDS_A_PIXEL = 0.2
 _LARGEST_LOGIT = -1.0
 
 
-def extend(data: TrainingSet, known: int, budget: Budget, device: torch.device, field: Tensors) -> trainer.SplatTrainer:
-    """A whole new schedule for a field that has seen only the first `known` photos."""
-    earlier, random = load_field(field, device), np.random.default_rng(known)
-    table = cloud.to_table(field["splats"])
-    table = table[cloud.drawable(table)]
-    lacking = [(photo, _lacking(earlier, photo)) for photo in data.photos[known:] if photo.depth is not None]
+def extend(
+    data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, stored: Tensors, *, afresh: bool
+) -> trainer.SplatTrainer:
+    """Resume a run that has seen only the first of the photos.
+
+    `afresh` gives it a whole new schedule. That ends better, if it is long enough to win back what it undoes at first.
+    """
+    known, splats = len(stored["log_gains"]), field["splats"]
+    added = _new_splats(data, known, load_field(field, device))
+    fresh = trainer.start(data, budget, device, known)
+    if afresh:
+        # What few photos let it learn by heart is loosened: colours that change with the view, and solid splats.
+        splats[:, cloud.HIGHER_HARMONICS] = 0
+        splats[:, cloud.OPACITY_LOGIT].clamp_(max=_LARGEST_LOGIT)
+        stored = fresh.tensors() | {"state": torch.zeros_like(stored["state"])}
+    stored |= {
+        "state": torch.cat([stored["state"], torch.zeros(len(added), STATE_ROWS, BLOCK)]),
+        "log_gains": pad(stored["log_gains"], (0, 0, 0, len(data.photos) - len(stored["log_gains"]))),
+    }
+    return trainer.resume(data, budget, device, fresh.field.tensors() | {"splats": torch.cat([splats, added])}, stored)
+
+
+def _new_splats(data: TrainingSet, known: int, field: SplatField) -> Tensor:
+    """In blocks."""
+    random = np.random.default_rng(known)
+    lacking = [(photo, _lacking(field, photo)) for photo in data.photos[known:] if photo.depth is not None]
     # New photos overlap each other, and the field should grow no faster than the dataset.
-    most = len(table) * len(lacking) / known / max(1, sum(mask.sum() for _, mask in lacking))
+    most = len(field.parameters) * BLOCK * len(lacking) / known / max(1, sum(mask.sum() for _, mask in lacking))
     density = min(_SEEDS_A_PIXEL / math.sqrt(len(lacking) or 1), most)
     parts = [seeds.on_depth(photo, int(density * mask.sum()), data, random, mask) for photo, mask in lacking]
-    # What few photos let it learn by heart is loosened: colours that change with the view, and solid splats.
-    table[:, cloud.HIGHER_HARMONICS] = 0
-    table[:, cloud.OPACITY_LOGIT].clamp_(max=_LARGEST_LOGIT)
-    if sum(len(part.positions) for part in parts) >= BLOCK:
-        table = torch.cat([table, seeds.splats_at(seeds.joined(parts), random)])
-    blocks, fresh = cloud.to_blocks(table), trainer.start(data, budget, device, known)
-    state = {"state": torch.zeros(len(blocks), STATE_ROWS, BLOCK)}
-    return trainer.resume(data, budget, device, fresh.field.tensors() | {"splats": blocks}, fresh.tensors() | state)
+    if sum(len(part.positions) for part in parts) < BLOCK:
+        return torch.empty(0, PARAMETER_ROWS, BLOCK)
+    return cloud.to_blocks(seeds.splats_at(seeds.joined(parts), random))
 
 
 def _lacking(field: SplatField, photo: Photo) -> NDArray[np.bool_]:

@@ -1,0 +1,53 @@
+import bpy
+from addon_scenes import press, tick_until
+
+from viewsmith.exchange.run_record import read_record
+from viewsmith_addon.operators.refining import Refine
+from viewsmith_addon.operators.runner import runner
+from viewsmith_addon.scene.marking import is_marked
+from viewsmith_addon.scene.projects import project_of, run_of
+
+
+def rounds(project):
+    return [each.views for each in run.history.rounds] if (run := project.last_refined()) else []
+
+
+def views(folder):
+    return {file.name: file.stat().st_mtime_ns for file in folder.glob("train/*.png")}
+
+
+def test_stopping_keeps_the_views_and_the_field_and_refining_goes_on_from_them(scene):
+    settings, project = scene.viewsmith, project_of(scene)
+    settings.views, settings.target, settings.steps, settings.rig = 9, 90, 3000, "sphere"
+    press(Refine)
+    tick_until(lambda: len(rounds(project)) >= 2)
+    bpy.ops.viewsmith.cancel()
+    tick_until(lambda: not runner.is_busy)
+    kept = views(project.dataset)
+    assert (len(kept), settings.run, runner.status.failure) == (6, "splats-1", None)
+    assert read_record(run_of(scene).folder).steps >= 600
+
+    settings.steps = 100
+    assert bpy.ops.viewsmith.refine() == {"FINISHED"}
+    assert "Stopped at the budget, with 9 views" in runner.status.outcome
+    assert not runner.status.warnings  # The marks in the viewport are no change of the scene.
+    assert kept.items() < views(project.dataset).items()
+    assert rounds(project) == [4, 6, 9]
+    (marks,) = filter(is_marked, scene.objects)
+    assert len(marks.data.polygons) > 0
+    bpy.ops.viewsmith.show_coverage()
+    assert not any(map(is_marked, scene.objects))
+
+    settings.views = 1
+    bpy.ops.viewsmith.capture()
+    assert "dataset-1" in runner.status.warnings[0]
+    assert kept.items() < views(project.root / "dataset-1").items()
+
+
+def test_an_edit_of_the_open_scene_ends_the_job(scene):
+    scene.viewsmith.target, scene.viewsmith.steps = 90, 1000
+    press(Refine)
+    tick_until(lambda: project_of(scene).has_capture)
+    scene.objects["Cube"].location.z += 1
+    tick_until(lambda: not runner.is_busy)
+    assert "scene was changed" in runner.status.failure.message

@@ -1,0 +1,84 @@
+"""Blender's side: the candidates, and a dataset that grows."""
+
+import json
+from dataclasses import replace
+
+import bpy
+import numpy as np
+import pytest
+from capture_scenes import TINY, add, add_camera, aim, empty_scene, frames_of, run_capture, save
+
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import ignore
+from viewsmith_addon.scene.blend_files import open_scene
+from viewsmith_addon.scene.capture import set_up_studio
+from viewsmith_addon.scene.growing import GrowingCapture
+from viewsmith_addon.scene.rigs import plan_candidates
+from viewsmith_addon.worker.project import Project
+
+SETTINGS = replace(TINY, frame=1)
+
+
+@pytest.fixture
+def captured(tmp_path):
+    empty_scene()
+    add("cube")
+    run_capture(save(tmp_path / "scene.blend"), tmp_path / "dataset")
+    return Project(tmp_path)
+
+
+def grow(project, **changes):
+    settings = replace(SETTINGS, **changes)
+    studio, brief = set_up_studio(open_scene(project.root / "scene.blend", None, trust_scripts=False), settings, ignore)
+    return GrowingCapture(project, studio, settings, ignore), plan_candidates(settings, brief, studio.surfaces, 5)[0]
+
+
+def test_candidates_stay_inside_a_corridor_that_is_narrower_than_their_spread():
+    scene = empty_scene()
+    add("cube", "Corridor", scale=(0.01, 30, 0.01))
+    camera, scene.frame_end = add_camera(), 10
+    for frame, y in ((1, -20), (10, 0)):
+        aim(camera, (0, y, 0), (0, 30, 0), frame=frame)
+    camera.data.lens, bpy.context.view_layer.objects.active = 5000, None
+    settings = replace(SETTINGS, rig="auto", subject=())
+    add("cube", "Far", size=0.005, location=(0, 29, 0))
+    studio, brief = set_up_studio(scene, settings, ignore)
+    aside = np.array([each.position[[0, 2]] for each in plan_candidates(settings, brief, studio.surfaces, 60)[0]])
+    assert 0.003 < np.abs(aside).max() < 0.01
+
+
+def test_an_ordinary_capture_is_added_to_and_a_damaged_view_is_mended(captured):
+    first, second = (captured.dataset / f"train/000{number}.png" for number in (1, 2))
+    stamp, size = first.stat().st_mtime_ns, second.stat().st_size
+    second.write_bytes(b"")
+    capture, candidates = grow(captured)
+    capture.add(candidates[0])
+    assert [frame.image for frame in frames_of(captured.dataset)] == [
+        f"train/000{number}.png" for number in range(1, 5)
+    ]
+    assert first.stat().st_mtime_ns == stamp
+    assert second.stat().st_size == pytest.approx(size, abs=20)
+
+
+def test_other_held_out_views_replace_none_and_repeat_no_training_view(captured):
+    stamp = (captured.dataset / "test/0001.png").stat().st_mtime_ns
+    capture, candidates = grow(captured)
+    capture.hold_out([frames_of(captured.dataset)[0].camera, candidates[0]])
+    assert [frame.image for frame in frames_of(captured.dataset, "test")] == ["test/0002.png"]
+    assert (captured.dataset / "test/0001.png").stat().st_mtime_ns == stamp
+
+
+def test_views_of_another_size_are_set_aside(captured):
+    grow(captured, size=(32, 32))
+    assert len(frames_of(captured.root / "dataset-1")) == 3
+    assert not captured.has_capture
+
+
+def test_a_listed_view_cannot_lead_a_write_out_of_the_dataset(captured):
+    file = captured.dataset / "transforms_train.json"
+    content = json.loads(file.read_bytes())
+    content["frames"][0]["file_path"] = "../mine"
+    file.write_text(json.dumps(content))
+    with pytest.raises(ViewsmithError, match="no capture rendered"):
+        grow(captured)
+    assert not (captured.root / "mine.png").exists()
