@@ -21,7 +21,7 @@ from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, wr
 
 from .background import AddCommand
 from .scene.blend_files import open_scene
-from .scene.capture import captured_as, is_refined, set_up_studio
+from .scene.capture import captured_as, is_refined, set_up_studio, stored_record
 from .scene.growing import GrowingCapture
 from .scene.rigs import Brief, plan_candidates
 from .scene.studio import Studio
@@ -66,9 +66,12 @@ def _studio(arguments: argparse.Namespace, report: Report) -> None:
 
 def _defaults(project: Project) -> CaptureSettings:
     """An option that is left out stays as it was. The moment is the file's, as in any capture."""
-    if not is_refined(project.dataset):
+    if not stored_record(project.dataset):
         return CaptureSettings()
-    return replace(captured_as(project.dataset)[0], frame=None, world="scene", engine="")
+    earlier, _ = captured_as(project.dataset)
+    if is_refined(project.dataset):
+        return replace(earlier, frame=None, world="scene", engine="")
+    return CaptureSettings(size=earlier.size, samples=earlier.samples)
 
 
 def _next_order(file: Path) -> list[Camera]:

@@ -8,7 +8,7 @@ from typing import Any
 from viewsmith.exchange.capture_arguments import VIEW_OPTIONS, arguments_for
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Event, Progress
-from viewsmith.exchange.refinement import Goal
+from viewsmith.exchange.refinement import STOPPED, Goal
 
 from ..background import background_command
 from ..scene import coverage
@@ -83,7 +83,7 @@ class Refine(JobAction):
         try:
             yield replace(command, listen=follower)
         except Stopped:
-            raise Stopped("Stopped. The views and the field so far are kept, and Refine goes on from them.") from None
+            raise Stopped(STOPPED) from None
         finally:
             for trained in (run for run in project.runs() if run.revision != before.get(run.name)):
                 session.settings.run = trained.name

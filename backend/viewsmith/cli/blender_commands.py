@@ -8,7 +8,8 @@ from viewsmith.cli import refine_job
 from viewsmith.cli.blender_process import find_blender, running_blender
 from viewsmith.cli.reporting import reporter
 from viewsmith.exchange.capture_arguments import Parser, add_capture_arguments, settings_from
-from viewsmith.exchange.events import Result
+from viewsmith.exchange.events import Note, Result
+from viewsmith.exchange.refinement import STOPPED
 
 app = typer.Typer()
 
@@ -26,7 +27,11 @@ def capture(context: typer.Context) -> None:
 
 @app.command(context_settings=_FORWARDING, help=refine_job.DESCRIPTION)
 def refine(context: typer.Context) -> None:
-    _finish(refine_job.run_refine(context.args, reporter))
+    try:
+        _finish(refine_job.run_refine(context.args, reporter))
+    except KeyboardInterrupt:
+        reporter(Note(STOPPED))
+        raise
 
 
 @app.command(context_settings=_FORWARDING)

@@ -14,6 +14,7 @@ from viewsmith.exchange.settings import DEFAULT_SECONDS
 
 METHOD = "splats"  # The one whose training can take in new views
 MOST_CHOSEN_VIEWS = MAX_VIEWS // 40
+STOPPED = "Stopped. The views and the field so far are kept, and refining again goes on from them."
 
 # In the run's folder:
 HISTORY_FILE = "rounds.json"

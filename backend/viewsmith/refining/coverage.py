@@ -16,6 +16,7 @@ from viewsmith.datasets.images import for_each_view, load_depth
 from viewsmith.datasets.model import View
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.events import ignore
+from viewsmith.methods.splats.field import distance_of
 from viewsmith.runs import Model
 
 _SIDE = 64  # Of a depth map
@@ -116,7 +117,7 @@ def _probes(sights: list[_Sight]) -> _Probes:
         spread = (np.arange(_PROBES_A_VIEW) + random.random(_PROBES_A_VIEW)) / _PROBES_A_VIEW
         row, column = np.divmod((spread * depths.size).astype(int), grid.width)
         is_surface = depths[row, column] > 0
-        typical = np.median(depths[depths > 0]) if depths.any() else max(1, np.linalg.norm(grid.position))
+        typical = np.median(depths[depths > 0]) if depths.any() else distance_of(grid)
         depth = np.where(is_surface, depths[row, column], typical)
         offsets = grid.unproject(np.column_stack([column, row]) + 0.5, depth) - grid.position
         rays = offsets.T / np.linalg.norm(offsets, axis=1)
