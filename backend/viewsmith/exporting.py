@@ -14,8 +14,6 @@ from viewsmith.exchange.splat_ply import PLY_COMMENT, Focus, Splats, write_splat
 from viewsmith.kernels.formulas import splat_layout as layout
 from viewsmith.spz import GZIP_NAME, write_spz
 
-_FAINTEST = -math.log(254)  # The logit of one level in 255.
-
 
 @dataclass(frozen=True)
 class Format:
@@ -39,7 +37,7 @@ def world_splats(run: Path) -> Splats:
         blocks, details = _read_field(run)
     except (safetensors.SafetensorError, ValueError, TypeError, AttributeError) as error:
         raise damaged(run, error) from error
-    rows = blocks.swapaxes(1, 2)[blocks[:, layout.OPACITY_LOGIT] > _FAINTEST]
+    rows = blocks.swapaxes(1, 2)[blocks[:, layout.OPACITY_LOGIT] > layout.FAINTEST_LOGIT]
     starts = layout.LOG_SCALE, layout.QUATERNION, layout.OPACITY_LOGIT, layout.HARMONICS
     positions, log_scales, quaternions, logits, harmonics = np.split(rows, starts, axis=1)
     return Splats(

@@ -9,6 +9,7 @@ QUATERNION = 6
 OPACITY_LOGIT = 10
 HARMONICS = 11  # 16 functions of red, green and blue
 PARAMETER_ROWS = 59
+FAINTEST_LOGIT = -5.537334267018537  # Of one level in 255. A fainter splat is never drawn.
 
 # Rows of the training state. Position, scale, rotation, opacity and base colour have 13 pairs of moments.
 MEANS = 0

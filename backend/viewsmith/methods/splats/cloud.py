@@ -1,7 +1,5 @@
 """Splats as a table, a row to each, and in the blocks that the kernels read."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -19,7 +17,6 @@ BASE_COLOUR = slice(layout.HARMONICS, layout.HARMONICS + 3)
 HIGHER_HARMONICS = slice(layout.HARMONICS + 3, PARAMETER_ROWS)
 
 ABSENT = -30.0  # The logit of the splats that fill up the last block.
-FAINTEST = -math.log(254)  # A splat with a lower logit is never drawn.
 
 
 def to_blocks(table: Tensor) -> Tensor:
@@ -35,7 +32,7 @@ def to_table(blocks: Tensor) -> Tensor:
 
 def drawable(table: Tensor) -> Tensor:
     """Which splats can ever be drawn."""
-    return (table[:, OPACITY_LOGIT] > FAINTEST) & table.sum(1).isfinite()
+    return (table[:, OPACITY_LOGIT] > layout.FAINTEST_LOGIT) & table.sum(1).isfinite()
 
 
 def axes(table: Tensor) -> Tensor:
