@@ -196,7 +196,7 @@ def test_a_gpu_step_whose_lists_are_too_short_loses_nothing_and_lengthens_them()
     assert assert_learns_as_the_oracle(device, table, sight, target) > 10
     for _ in range(3 if device.device == "cuda" else 1):  # A GPU's counts come late.
         device.learn(away, sight, target)
-    assert short < 128 and device.rasteriser._room.pairs > 128 * 1.4  # Room is made for 128 at a time.
+    assert short < 128 and device.rasteriser._room.pairs > 128 * 1.5  # Room is made for 128 at a time.
 
 
 def test_the_self_check_agrees_between_the_loops(monkeypatch):

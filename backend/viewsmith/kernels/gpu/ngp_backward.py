@@ -178,15 +178,15 @@ def learn_table(
 ) -> None:
     """A thread to each chosen sample on each level. One level follows another, so its gradient stays in the cache."""
     count, first, unit = tl.load(counters + dials.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
-    shapes = net.load_levels(levels, tl.program_id(1) + tl.arange(0, 1))
+    shapes = net.load_levels(levels, tl.program_id(1))
     while first < count:
         index = first + tl.arange(0, BLOCK)
         live, row = index < count, chosen[0] + index * ROW
         ray = rays + _load_integer(row + 4, live) * RAY_COLUMNS
         point = locate(load_vector(ray, live) + load_vector(ray + 3, live), tl.load(row + 6, live, 0.0), shell)[0:3]
-        own = (chosen[1] + index * _HALVES + tl.program_id(1) * 4)[:, None, None] + tl.arange(0, 4)[None, None, :]
-        d_features = tl.load(own, live[:, None, None], 0.0).to(tl.float32) * unit
+        own = (chosen[1] + index * _HALVES + tl.program_id(1) * 4)[:, None] + tl.arange(0, 4)[None, :]
+        d_features = tl.load(own, live[:, None], 0.0).to(tl.float32) * unit
         for which in tl.static_range(8):
             offsets, weight = net.corner_offsets(shapes, point, which)
-            tl.atomic_add(d_table + offsets, weight * d_features, live[:, None, None], sem="relaxed")
+            tl.atomic_add(d_table + offsets, weight * d_features, live[:, None], sem="relaxed")
         first += tl.num_programs(0) * BLOCK

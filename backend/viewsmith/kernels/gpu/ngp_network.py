@@ -41,28 +41,36 @@ def relu(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def load_levels(levels: tl.tensor, level: tl.tensor) -> tl.tuple:
-    rows = levels + 3 * level[None, :]
-    return tl.load(rows), tl.load(rows + 1), tl.load(rows + 2)
+    return tl.load(levels + 3 * level), tl.load(levels + 3 * level + 1), tl.load(levels + 3 * level + 2)
 
 
 @triton.jit
 def corner_offsets(shapes: tl.tuple, point: tl.tuple, which: tl.constexpr) -> tuple:
-    """One corner's place in the table [samples, levels, 4], and its weight [samples, levels, 1]."""
+    """One corner's place in the table [lanes, 4], and its weight [lanes, 1]."""
     resolution, first, entries = shapes
-    u, v, w = point
-    corner = tl.full((1, 1), which, tl.int32)
-    entry, weight = _hash_grid.corner(u[:, None], v[:, None], w[:, None], corner, resolution, entries)
-    return ((first + entry) * 4)[:, :, None] + tl.arange(0, 4)[None, None, :], weight[:, :, None]
+    entry, weight = _hash_grid.corner(point[0], point[1], point[2], tl.full((1,), which, tl.int32), resolution, entries)
+    return ((first + entry) * 4)[:, None] + tl.arange(0, 4)[None, :], weight[:, None]
+
+
+@triton.jit
+def _for_each_level(values: tl.tensor) -> tl.tensor:
+    return tl.reshape(tl.broadcast_to(values[None, :], (LEVELS, values.shape[0])), (LEVELS * values.shape[0],))
 
 
 @triton.jit
 def encode(table: tl.tensor, levels: tl.tensor, u: tl.tensor, v: tl.tensor, w: tl.tensor) -> tl.tensor:
-    """Every point must lie in the grid. An idle lane's is best at 0, where the lookups all hit the cache."""
-    features, shapes = tl.zeros((u.shape[0], LEVELS, 4), tl.float32), load_levels(levels, tl.arange(0, LEVELS))
+    """Every point must lie in the grid. An idle lane's is best at 0, where the lookups all hit the cache.
+
+    Levels lie end to end in one flat block, which every version of Triton deals out as a sample to each thread.
+    """
+    point = _for_each_level(u), _for_each_level(v), _for_each_level(w)
+    shapes = load_levels(levels, tl.arange(0, LEVELS * u.shape[0]) // u.shape[0])
+    features = tl.zeros((LEVELS * u.shape[0], 4), tl.float32)
     for which in tl.static_range(8):
-        offsets, weight = corner_offsets(shapes, (u, v, w), which)
+        offsets, weight = corner_offsets(shapes, point, which)
         features += weight * tl.load(table + offsets).to(tl.float32)
-    return tl.reshape(features.to(tl.float16), (u.shape[0], FEATURES))
+    by_level = tl.reshape(features.to(tl.float16), (LEVELS, u.shape[0], 4))
+    return tl.reshape(tl.permute(by_level, (1, 0, 2)), (u.shape[0], FEATURES))
 
 
 @triton.jit

@@ -35,23 +35,23 @@ def _pixels(integers: tl.tensor, half: tl.constexpr) -> tl.tuple:
 
 @triton.jit
 def _queue(integers: tl.tensor, bins: tl.tuple, room: tl.tensor) -> tl.tuple:
-    """Where the tile's list starts, its length, the queue's length, the room for splats, and the tiles in a row."""
-    starts, first_unlisted = bins[3], bins[6]
-    start, end = load_numbers(starts + tl.program_id(0), 2)
+    """Where the tile's list starts, its length, the queue's, the first unlisted rank, `room`, and the tiles across."""
+    start, end = load_numbers(bins[3] + tl.program_id(0), 2)
+    first_unlisted, unlisted = load_numbers(bins[6], 2)
     across = tl.cdiv(dials.integer(integers, dials.WIDTH), TILE)
-    return start, end - start, end - start + room - tl.load(first_unlisted), room, across
+    return start, end - start, end - start + unlisted, first_unlisted, room, across
 
 
 @triton.jit
 def _fetch(bins: tl.tuple, queue: tl.tuple, first: tl.tensor) -> tl.tuple:
     """The splats from place `first` on: their indices, their numbers, and the count up to the last that may show."""
     projected, pair_splats, by_tile, _, by_depth, spans, _ = bins
-    start, listed, length, room, across = queue
+    start, listed, length, first_unlisted, room, across = queue
     place = first + tl.arange(0, _WARP)
     real = place < listed
     index = tl.load(pair_splats + tl.load(by_tile + start + place, real, 0), real, 0)
     if tl.minimum(first + _WARP, length) > listed:
-        rank, unlisted = place - length + room, ~real & (place < length)
+        rank, unlisted = place - listed + first_unlisted, ~real & (place < length)
         past, columns = tl.program_id(0) - tl.load(spans + rank, unlisted, 0), tl.load(spans + room + rank, unlisted, 0)
         tiles = tl.load(spans + 2 * room + rank, unlisted, 0)
         touches = (past >= 0) & (past % across < columns) & (past // across * columns < tiles)

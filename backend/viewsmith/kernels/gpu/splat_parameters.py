@@ -95,16 +95,20 @@ def list_pairs(
     tiles: tl.tensor,
     pair_tiles: tl.tensor,
     pair_splats: tl.tensor,
-    first_unlisted: tl.tensor,
+    unlisted: tl.tensor,
 ) -> None:
     """A thread to each pair of a splat and a tile, so a huge splat holds nothing up.
 
     `spans`, and the running sums `ends` of their tiles, are in order of depth. Only splats whose pairs all come before
-    the last thread's are listed. Spare threads give the tile number `tiles`, which sorts after all real ones.
+    the last thread's are listed; `unlisted` gets the rank of the first of the others, and their number. Spare threads
+    give the tile number `tiles`, which sorts after all real ones.
     """
     pair, last = tl.program_id(0) * GROUP + tl.arange(0, GROUP), tl.num_programs(0) * GROUP - 1
     rank = count_up_to(ends, room, pair)
-    tl.store(first_unlisted + pair * 0, rank, pair == last)
+    if tl.program_id(0) == tl.num_programs(0) - 1:
+        shown = count_up_to(ends, room, pair * 0 + tl.load(ends + room - 1) - 1) + 1
+        tl.store(unlisted + pair * 0, rank, pair == last)
+        tl.store(unlisted + 1 + pair * 0, tl.maximum(shown - rank, 0), pair == last)
     end = tl.load(ends + rank, rank < room, 0)
     listed = (rank < room) & (end <= last)
     columns = tl.load(spans + room + rank, listed, 1)

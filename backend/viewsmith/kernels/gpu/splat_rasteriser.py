@@ -14,7 +14,8 @@ from viewsmith.kernels.relay import Dials, Feedback, Replay
 from viewsmith.kernels.splats import Loss, Rates, Sight, Target
 
 _TILE, _GROUP = splat_parameters.TILE.value, splat_parameters.GROUP.value
-_SPARE_SPLATS, _SPARE_PAIRS = 1.25, 1.4
+_SPARE_SPLATS, _SPARE_PAIRS = 1.25, 1.5
+_FULL = 0.9  # Of the room for pairs. More is made before it runs out, which would slow a step down.
 _MOST_PAIRS = 1 << 30  # Places in a tile's queue are 32-bit numbers.
 
 
@@ -53,7 +54,7 @@ class GpuRasteriser:
     ) -> Tensor:
         dials = self._set(parameters, sight, (state, target, loss, rates))
         splats, tiles, room = len(parameters) * BLOCK, _tiles(sight), self._room
-        if not self._step or splats > room.splats or tiles > room.tiles or self._most_pairs > room.pairs:
+        if not self._step or splats > room.splats or tiles > room.tiles or self._most_pairs > _FULL * room.pairs:
             self._step = None  # Its memory is free for the next one.
             self._most_pairs = max(self._most_pairs, int(_rank(dials, splats).ends[-1]))
             self._room = _Room(
@@ -97,14 +98,14 @@ def _bin(dials: Dials, ranking: _Ranking, tiles: int, pairs: int) -> tuple[Tenso
     projected, by_depth, spans, ends = ranking
     groups = pairs // _GROUP + 1
     pair_tiles, pair_splats = spans.new_empty(groups * _GROUP), spans.new_empty(groups * _GROUP)
-    first_unlisted = spans.new_empty(1)
+    unlisted = spans.new_empty(2)
     splat_parameters.list_pairs[groups,](
-        dials.integers, by_depth, spans, ends, len(ends), tiles, pair_tiles, pair_splats, first_unlisted
+        dials.integers, by_depth, spans, ends, len(ends), tiles, pair_tiles, pair_splats, unlisted
     )
     # The sort makes a pass for each byte of its keys. Being stable, it keeps each tile's splats in order of depth.
     keys, by_tile = pair_tiles.to(torch.int16 if tiles < 1 << 15 else torch.int32).sort(stable=True)
     starts = torch.searchsorted(keys, torch.arange(tiles + 1, dtype=keys.dtype, device=keys.device), out_int32=True)
-    return projected, pair_splats, by_tile, starts, by_depth, spans, first_unlisted
+    return projected, pair_splats, by_tile, starts, by_depth, spans, unlisted
 
 
 def _learn(dials: Dials, room: _Room) -> tuple[Tensor, Tensor]:
