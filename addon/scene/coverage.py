@@ -13,7 +13,7 @@ from .marking import is_marked, mark
 
 _GUIDE = Guide("Viewsmith Coverage", "viewsmith_coverage")
 _MOST_MARKS = 4000
-_MARK_SIZE = 0.004  # Of the extent of them all
+_MARK_SIZE = 0.006  # Of the extent of them all
 _RED = (1.0, 0.05, 0.0, 1.0)
 _CORNERS = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
 _FACES = np.array([[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]])

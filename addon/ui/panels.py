@@ -99,7 +99,7 @@ def _draw_rounds(layout: Any, context: Any, history: History) -> None:
         for number, each in enumerate(history.rounds, 1)
     ]
     table = layout.column(align=True)
-    for cells in [("Round", "Views", "New Views"), *rows[-_ROUNDS_SHOWN:]]:
+    for cells in [("Round", "Views", "Score"), *rows[-_ROUNDS_SHOWN:]]:
         row = table.row()
         for text in cells:
             row.label(text=text)
