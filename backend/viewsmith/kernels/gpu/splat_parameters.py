@@ -153,7 +153,7 @@ def update(integers: tl.tensor, reals: tl.tensor, splat_sums: tl.tensor) -> None
 
     _store_rows(own, 0, _descent.moved(geometry, seen, moves, rates), shows)
     _store_rows(own, _layout.HARMONICS, _vectors.plus_scaled(colours[0], moves[10:13], rates[5]), shows)
-    red, green, blue = squares[10:13]  # type: ignore[misc, var-annotated]
+    red, green, blue = squares[10:13]  # type: ignore[misc]
     higher = (
         _descent.harmonic_move(by_colour[0], red, shows, warmth, rates),
         _descent.harmonic_move(by_colour[1], green, shows, warmth, rates),
