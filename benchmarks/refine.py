@@ -9,6 +9,7 @@ shot; for `sphere` they stand all round the scene `hollows`. Evenly placed views
 
 `shot` times refining and rendering all 250 frames. Cycles renders every Kth frame, in one process with persistent data,
 at the same size and samples and with the same denoiser. Its total is 250 times the median frame, without start-up.
+Those frames are kept in DIR too, with their times.
 """
 
 import argparse
@@ -134,7 +135,7 @@ def compare_placements(options: argparse.Namespace) -> None:
 
 def time_shot(options: argparse.Namespace, case: str) -> str:
     blend, project = scene_file(options.folder, case), options.folder / f"shot-{case}"
-    cameras, frames, truth = project / "shot.json", project / "frames", project / "truth"
+    cameras, frames, truth = project / "shot.json", project / "frames", options.folder / f"truth-{case}"
     addon, samples = [sys.executable, "-m", "viewsmith_addon"], f"--samples={options.samples}"
     if options.only != "cycles":
         shutil.rmtree(project, ignore_errors=True)

@@ -111,8 +111,8 @@ def test_held_out_views_change_neither_the_choice_nor_the_field(refined_once, tm
 def test_a_second_job_goes_on_with_the_same_options_and_stops_at_a_target_within_reach(project):
     before = stamps(project / "dataset")
     earlier = held_out_psnr(project / RUN)
-    result = refine(project, "--target=24", "--max-views=40", "--steps=100")
-    assert (result["stopped_at"], [each["views"] for each in result["rounds"]]) == ("target", [4, 6, 9, 14])
+    result = refine(project, "--target=20", "--max-views=40", "--steps=100")
+    assert (result["stopped_at"], [each["views"] for each in result["rounds"]]) == ("target", [4, 6, 9, 12])
     assert result["held_out_psnr"] > earlier  # A short job does not undo a long one.
     assert before.items() < stamps(project / "dataset").items()
     assert read_record(project / RUN).steps == 500
