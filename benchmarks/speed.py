@@ -44,7 +44,7 @@ def measure(options: argparse.Namespace, method: str, seconds: float) -> Measure
 def measure_peer(options: argparse.Namespace, python: str, script: str, *arguments: object) -> Measurement:
     budget = ("--seconds", options.peer_seconds) if options.peer_seconds else ()
     values = _script(options, python, script, options.dataset, "--downscale", options.downscale, *budget, *arguments)
-    return Measurement(*(values.pop(name) for name in Measurement._fields[:-1]), details=values)  # type: ignore[call-arg, misc]
+    return Measurement._make([*(values.pop(name) for name in Measurement._fields[:-1]), values])
 
 
 def _script(options: argparse.Namespace, python: str, script: str, *arguments: object) -> dict[str, Any]:

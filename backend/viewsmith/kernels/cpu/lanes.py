@@ -51,6 +51,48 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def get(_: Any, array: Any, offset: Any) -> Any:
+    """`array.flat[offset]`, without the test for a negative index."""
+    return array.dtype(array, offset), lambda *call: call[1].load(address(*call))
+
+
+@intrinsic
+def put(_: Any, array: Any, offset: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(
+            context.cast(builder, values[2], number, array.dtype), address(context, builder, signature, values)
+        )
+
+    return types.none(array, offset, number), generate
+
+
+@intrinsic
+def pick(_: Any, array: Any, offset: Any, lane_offsets: Any) -> Any:
+    """One element for each lane. Bytes widen to int32."""
+    result = FLOATS if array.dtype == types.float32 else INTS
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        picked = ir.Constant(context.get_value_type(result), None)
+        for lane, pointer in enumerate(_lane_addresses(context, builder, signature, values)):
+            element = context.cast(builder, builder.load(pointer), array.dtype, result.element)
+            picked = builder.insert_element(picked, element, INT(lane))
+        return picked
+
+    return result(array, offset, INTS), generate
+
+
+@intrinsic
+def place(_: Any, array: Any, offset: Any, lane_offsets: Any, numbers: Any) -> Any:
+    """The reverse of `pick`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for lane, pointer in enumerate(_lane_addresses(context, builder, signature, values)):
+            builder.store(builder.extract_element(values[3], INT(lane)), pointer)
+
+    return types.none(array, offset, INTS, FLOATS), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = builder.bitcast(address(context, builder, signature, values), FLOAT.as_pointer())

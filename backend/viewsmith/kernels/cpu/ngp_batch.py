@@ -1,17 +1,19 @@
 """The CPU's `kernels.ngp.Learner`: drawing a batch of rays before they are traced, and judging them afterwards."""
 
+import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from viewsmith.kernels.cpu import ngp as loops
-from viewsmith.kernels.cpu.compiler import bind, inlined, kernel
+from viewsmith.kernels.cpu.compiler import bind, inlined, kernel, parallel_kernel, subroutine
 from viewsmith.kernels.formulas import ray_batch
 from viewsmith.kernels.formulas.ray_batch import TILE_AREA, TILE_SIDE
 from viewsmith.kernels.ngp_layout import OVERFLOWED, PIXEL_COLUMNS, RAY_COLUMNS, Ledger, Lesson, Pool, Shaping, Turn
 
 _batch = bind(ray_batch)
+_SHARE = 256  # Rays
 
 
 @inlined
@@ -19,11 +21,13 @@ def _triple(rows: NDArray, row: int) -> tuple:
     return rows[row, 0], rows[row, 1], rows[row, 2]
 
 
-@kernel
-def _draw(pool: Pool, chances: NDArray, seed: int, rays: NDArray, picks: NDArray, notes: NDArray) -> None:
+@subroutine
+def _draw_share(
+    share: tuple[int, int], pool: Pool, chances: NDArray, seed: int, rays: NDArray, picks: NDArray, notes: NDArray
+) -> None:
     """A ray's `notes` are its two rarities and its depth per distance."""
     tile, last = 0, len(chances) - 1
-    for ray in range(len(rays)):
+    for ray in range(share[0], share[1]):
         offset, within, jitter, credit = _batch.luck(ray, seed)
         spot, reach = (ray + np.float64(offset)) * (chances[last] / len(rays)), 1
         # Spots ascend, so galloping on from the last tile touches few cache lines.
@@ -35,13 +39,20 @@ def _draw(pool: Pool, chances: NDArray, seed: int, rays: NDArray, picks: NDArray
         picks[ray] = tile * TILE_AREA + within
         notes[ray, 0], notes[ray, 1] = _batch.rarity(chances[tile] - (chances[tile - 1] if tile else 0.0))
         rays[ray, 6], rays[ray, 7], rays[ray, 8], rays[ray, 9] = jitter, credit, 0, np.inf
-    for ray in range(len(rays)):
+    for ray in range(share[0], share[1]):
         view, top, left = _triple(pool.places, picks[ray] // TILE_AREA)
         within, matrix = picks[ray] % TILE_AREA, pool.matrices[view]
         column, row = np.float32(left + within % TILE_SIDE), np.float32(top + within // TILE_SIDE)
         unit, notes[ray, 2] = _batch.direction(_triple(matrix, 0), _triple(matrix, 1), _triple(matrix, 2), column, row)
         for axis in range(3):
             rays[ray, axis], rays[ray, 3 + axis] = matrix[3, axis], unit[axis]
+
+
+@parallel_kernel
+def _draw(pool: Pool, chances: NDArray, seed: int, rays: NDArray, picks: NDArray, notes: NDArray) -> None:
+    for share in numba.prange((len(rays) + _SHARE - 1) // _SHARE):
+        first = np.int64(share) * _SHARE
+        _draw_share((first, min(first + _SHARE, len(rays))), pool, chances, seed, rays, picks, notes)
 
 
 @kernel

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from viewsmith.kernels.cpu import ngp_network as net
 from viewsmith.kernels.cpu.compiler import bind, inlined, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.lanes import lane_numbers, load, load_quads, store, store_quads
-from viewsmith.kernels.cpu.ops import LANES, minimum
+from viewsmith.kernels.cpu.lanes import bits, get, lane_numbers, load, load_quads, pick, store, store_quads
+from viewsmith.kernels.cpu.ops import LANES, maximum, minimum, to_float, where
 from viewsmith.kernels.formulas import marching, volume
 from viewsmith.kernels.ngp_layout import (
     FEATURES,
     NO_SAMPLE,
     OVERFLOWED,
     PIXEL_COLUMNS,
+    RAY_COLUMNS,
     SAMPLE_COLUMNS,
     Marching,
     Network,
@@ -26,11 +27,12 @@ from viewsmith.kernels.ngp_layout import (
 _marching, _volume = bind(marching), bind(volume)
 
 # Rows of a thread's `state`, each with a value for every lane. The first PIXEL_COLUMNS are the pixel's sums.
-_TRANSMITTANCE, _DISTANCE, _NEXT, _LEAVE, _U, _V, _W, _DX, _DY, _DZ, STATE_ROWS = range(6, 17)
+_TRANSMITTANCE, _DISTANCE, _NEXT, _LEAVE, _U, _V, _W, _DX, _DY, _DZ, _SPANS = range(6, 17)
 # Rows of a thread's `links`.
 _RAY, _LAST = range(2)
 _IDLE = -1
 _RUN = 64
+STATE_ROWS = _SPANS + 2 * _RUN // LANES
 
 
 @inlined
@@ -39,13 +41,38 @@ def ray_of(share: int, shares: int, taken: int) -> int:
     return (taken // _RUN * shares + share) * _RUN + taken % _RUN
 
 
+@subroutine
+def _approach(rays: NDArray, first: int, grid: Marching, spans: NDArray) -> None:
+    """Take a run of rays to their first occupied cells, sixteen at a time, since most empty space lies before those.
+
+    `spans` gets the distance that each has come, and then the distance at which each ends.
+    """
+    side, step, shell = np.int32(len(grid.clearance)), np.float32(grid.step), np.float32(grid.shell)
+    for start in range(0, _RUN, LANES):
+        rows = minimum(lane_numbers() + start, len(rays) - 1 - first) * RAY_COLUMNS
+        ox, oy, oz, dx = load_quads(rays, first * RAY_COLUMNS, rows)
+        dy, dz, jitter, _ = load_quads(rays, first * RAY_COLUMNS + 4, rows)
+        _, _, near, far = load_quads(rays, first * RAY_COLUMNS + 6, rows)
+        enter, leave = _marching.span(ox, oy, oz, dx, dy, dz, shell)
+        distance, leave = maximum(enter, near) + jitter * step, minimum(leave, far)
+        going = distance < leave
+        while bits(going):
+            u, v, w, outness = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, shell)
+            clearance = to_float(pick(grid.clearance, 0, where(going, _marching.cell(u, v, w, side), 0)))
+            going &= clearance > 0.0
+            free = _marching.free_distance(u, v, w, dx, dy, dz, clearance, side, shell)
+            distance = where(going, distance + _marching.skip(free, clearance, outness, step, side), distance)
+            going &= distance < leave
+        store(spans, start, distance)
+        store(spans, _RUN + start, leave)
+
+
 @inlined
-def _start(ray: NDArray, grid: Marching, state: NDArray, lane: int) -> None:
-    enter, leave = _marching.span(ray[0], ray[1], ray[2], ray[3], ray[4], ray[5], grid.shell)
+def _start(ray: NDArray, distance: float, leave: float, state: NDArray, lane: int) -> None:
     for row in range(PIXEL_COLUMNS):
         state[row, lane] = 0
     state[_TRANSMITTANCE, lane] = 1
-    state[_NEXT, lane], state[_LEAVE, lane] = max(enter, ray[8]) + ray[6] * grid.step, min(leave, ray[9])
+    state[_NEXT, lane], state[_LEAVE, lane] = distance, leave
     state[_DX, lane], state[_DY, lane], state[_DZ, lane] = ray[3], ray[4], ray[5]
 
 
@@ -114,9 +141,12 @@ def _trace_share(
                     ray = ray_of(share, shares, taken)
                     if ray >= len(rays):
                         break
-                    taken += 1
+                    if taken % _RUN == 0:
+                        _approach(rays, ray, grid, state[_SPANS:])
                     links[_RAY, lane], links[_LAST, lane] = ray, NO_SAMPLE
-                    _start(rays[ray], grid, state, lane)
+                    span = _SPANS * LANES + taken % _RUN
+                    _start(rays[ray], get(state, span), get(state, span + _RUN), state, lane)
+                    taken += 1
                 going = state[_TRANSMITTANCE, lane] > grid.cutoff and _advance(rays[ray], grid, state, lane)
                 if going and not full:
                     tape.previous[slot + lane], links[_LAST, lane] = links[_LAST, lane], slot + lane

@@ -10,8 +10,9 @@ import numba
 
 from viewsmith.kernels.cpu import lanes, ops, splat_lanes, splat_order
 from viewsmith.kernels.cpu.compiler import bind, inlined, parallel_kernel, subroutine
+from viewsmith.kernels.cpu.lanes import get, pick, put
 from viewsmith.kernels.cpu.ops import LANES
-from viewsmith.kernels.cpu.splat_lanes import get, load_numbers, load_rows, pick, put, store_rows
+from viewsmith.kernels.cpu.splat_lanes import load_numbers, load_rows, store_rows
 from viewsmith.kernels.cpu.splat_order import LOWER_PATCHES, OFFSETS, ORDER, UPPER_PATCHES
 from viewsmith.kernels.cpu.splat_projection import TILE, Pairs
 from viewsmith.kernels.formulas import splat_blend
@@ -127,7 +128,7 @@ def _develop(canvas: Any, left: int, top: int, width: int, height: int, rgba: An
         painted = load_rows(canvas, patch * _PATCH, 5)
         colour, mean_depth = _blend.pixel(painted[:4], painted[4])
         lanes.store_quads(rgba, 0, offsets * 4, colour)
-        splat_lanes.place(depth, 0, offsets, mean_depth)
+        lanes.place(depth, 0, offsets, mean_depth)
 
 
 @subroutine

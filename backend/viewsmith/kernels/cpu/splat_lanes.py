@@ -58,50 +58,6 @@ def load_numbers(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
 
 @intrinsic
-def get(_: Any, array: Any, offset: Any) -> Any:
-    """`array.flat[offset]`, without the test for a negative index."""
-    return array.dtype(array, offset), lambda *call: call[1].load(address(*call))
-
-
-@intrinsic
-def put(_: Any, array: Any, offset: Any, number: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(
-            context.cast(builder, values[2], number, array.dtype), address(context, builder, signature, values)
-        )
-
-    return types.none(array, offset, number), generate
-
-
-@intrinsic
-def pick(_: Any, array: Any, offset: Any, lane_offsets: Any) -> Any:
-    """One element for each lane. Bytes widen to int32."""
-    result = FLOATS if array.dtype == types.float32 else INTS
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start, picked = address(context, builder, signature, values), ir.Constant(context.get_value_type(result), None)
-        for lane in map(INT, range(LANES)):
-            element = builder.load(builder.gep(start, [builder.zext(builder.extract_element(values[2], lane), _LONG)]))
-            picked = builder.insert_element(picked, context.cast(builder, element, array.dtype, result.element), lane)
-        return picked
-
-    return result(array, offset, INTS), generate
-
-
-@intrinsic
-def place(_: Any, array: Any, offset: Any, lane_offsets: Any, numbers: Any) -> Any:
-    """The reverse of `pick`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        start = address(context, builder, signature, values)
-        for lane in map(INT, range(LANES)):
-            pointer = builder.gep(start, [builder.zext(builder.extract_element(values[2], lane), _LONG)])
-            builder.store(builder.extract_element(values[3], lane), pointer)
-
-    return types.none(array, offset, INTS, FLOATS), generate
-
-
-@intrinsic
 def totals(_: Any, rows: Any) -> Any:
     """Lane i of the result is the sum of `rows[i]`; lanes beyond the rows hold zero."""
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from viewsmith.kernels.cpu import lanes, ops, splat_lanes
 from viewsmith.kernels.cpu.compiler import inlined, subroutine
+from viewsmith.kernels.cpu.lanes import get, put
 from viewsmith.kernels.cpu.ops import LANES
-from viewsmith.kernels.cpu.splat_lanes import get, put
 from viewsmith.kernels.formulas.splat_blend import LOG2_FAINTEST
 from viewsmith.kernels.formulas.splat_layout import PROJECTED
 

@@ -10,7 +10,8 @@ import numba
 
 from viewsmith.kernels.cpu import lanes, ops, splat_lanes
 from viewsmith.kernels.cpu.compiler import bind, inlined, kernel, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.splat_lanes import get, load_numbers, load_rows, put
+from viewsmith.kernels.cpu.lanes import get, put
+from viewsmith.kernels.cpu.splat_lanes import load_numbers, load_rows
 from viewsmith.kernels.formulas import harmonics, splat_colour, splat_projection, vectors
 from viewsmith.kernels.formulas.splat_layout import BLOCK, HARMONICS, PARAMETER_ROWS, PROJECTED
 

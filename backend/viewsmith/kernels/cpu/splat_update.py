@@ -6,7 +6,8 @@ import numba
 
 from viewsmith.kernels.cpu import lanes, ops, splat_lanes
 from viewsmith.kernels.cpu.compiler import bind, inlined, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.splat_lanes import get, load_numbers, load_rows, store_rows
+from viewsmith.kernels.cpu.lanes import get
+from viewsmith.kernels.cpu.splat_lanes import load_numbers, load_rows, store_rows
 from viewsmith.kernels.cpu.splat_projection import (
     BATCH,
     Pairs,
@@ -130,4 +131,4 @@ def take(blocks: Any, indices: Any, taken: Any) -> None:
         chosen = lanes.load(indices, block * BLOCK)
         offsets = (chosen >> 4) * (rows * BLOCK) + (chosen & BLOCK - 1)
         for row in range(rows):
-            lanes.store(taken, (block * rows + row) * BLOCK, splat_lanes.pick(blocks, row * BLOCK, offsets))
+            lanes.store(taken, (block * rows + row) * BLOCK, lanes.pick(blocks, row * BLOCK, offsets))
