@@ -15,7 +15,7 @@ from viewsmith.methods.splats.cloud import to_blocks, to_table
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Triton's interpreter computes masked lanes too.
 
 LOSS = Loss(1.5, 0.1, 0.7, 0.4, 0.2, 0.9, 1.0, 1.2)
-RATES = Rates(1e-3, 0.02, 0.03, 0.01, 0.05, 0.02, 0.004, 1e-3, 0.9, 0.99)
+RATES = Rates(1e-3, 0.02, 0.03, 0.01, 0.05, 0.02, 0.004, 1e-3, 0.9, 0.99, 2e-3, 0.01)
 
 
 class Device:
@@ -79,6 +79,7 @@ def assert_learns_as_the_oracle(device, table, sight, target):
     moves, change = -(1 - RATES.beta1) * gradients.sign(), (moved - table).double()
     depths = torch.from_numpy(sight.camera.project(table[:, :3].numpy())[1])
     strides = RATES.position_by_depth * depths[:, None] + RATES.position_by_size * table[:, 3:6].exp()
+    dulled = RATES.dulling * table[:, 14:] * (torch.arange(3, 48) < 3 * sight.harmonics)
     expected_and_found = [
         ((frames @ (moves[:, :3] * strides)[..., None])[..., 0], change[:, :3]),
         (moves[:, 3:6] * RATES.log_scale - RATES.shrinking, change[:, 3:6]),
@@ -86,9 +87,9 @@ def assert_learns_as_the_oracle(device, table, sight, target):
             2 * moves[:, 6:9] * RATES.turn,
             (frames.mT @ oracle.rotations(moved[:, 6:10].double()))[:, [2, 0, 1], [1, 2, 0]],
         ),
-        ((table[:, 10] + moves[:, 9] * RATES.opacity_logit).clamp(max=6), moved[:, 10]),
+        ((table[:, 10] + moves[:, 9] * RATES.opacity_logit - RATES.fading).clamp(max=6), moved[:, 10]),
         (moves[:, 10:] * RATES.colour, change[:, 11:14]),
-        (-RATES.harmonics * by[:, 14:] / by[:, 11:14].abs().repeat(1, 15), change[:, 14:]),
+        (-RATES.harmonics * by[:, 14:] / by[:, 11:14].abs().repeat(1, 15) - dulled, change[:, 14:]),
     ]
     for expected, found in expected_and_found:
         assert found[clear].numpy() == pytest.approx(expected[clear].numpy(), rel=5e-3, abs=5e-6)

@@ -66,6 +66,8 @@ class Rates(NamedTuple):
     shrinking: float  # Taken from each log scale, so that only splats that need to be large are. They cost the most.
     beta1: float
     beta2: float
+    fading: float  # Taken from each opacity logit, so that a splat which no photo needs goes
+    dulling: float  # The share taken from the higher harmonics, so that they keep only what several photos agree on
 
 
 class Rasteriser(Protocol):

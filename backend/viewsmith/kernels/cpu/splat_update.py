@@ -56,7 +56,7 @@ def _collect(block: int, pairs: Pairs, pair_sums: Any, scratch: Any) -> bool:
 def _update_block(block: int, parameters: Any, state: Any, sight: Any, rate_numbers: Any, scratch: Any) -> None:
     sums = splat_lanes.transposed(load_rows(scratch, 0, 16))
     camera, count, _, _ = load_sight(sight)
-    geometry, rates = load_geometry(parameters, block), load_numbers(rate_numbers, 0, 10)
+    geometry, rates = load_geometry(parameters, block), load_numbers(rate_numbers, 0, 12)
     prefetch_rows(state, block, 0, STATE_ROWS)
     shows, seen = sums[11] > 0.0, _projection.observe(geometry, camera)
 
@@ -100,7 +100,9 @@ def _update_block(block: int, parameters: Any, state: Any, sight: Any, rate_numb
         for function in range(1, 16):
             if function < count:
                 at = harmonic_offset(block, function) + channel * BLOCK
-                lanes.store(parameters, at, lanes.load(parameters, at) + ops.where(shows, basis[function] * move, 0.0))
+                old = lanes.load(parameters, at)
+                new = _descent.moved_harmonic(old, basis[function], move, rates)
+                lanes.store(parameters, at, ops.where(shows, new, old))
 
 
 @subroutine

@@ -33,7 +33,7 @@ def unit_step(gradient: Value, mean: Value, square: Value, shows: Value, warmth:
 def moved(geometry: Values, seen: Values, moves: Values, rates: Values) -> Values:
     """The geometry's 11 rows after the `unit_step`s."""
     position, log_scales, quaternion, logit = geometry
-    by_depth, by_size, scale_rate, turn_rate, opacity_rate, _, _, shrinking, _, _ = rates
+    by_depth, by_size, scale_rate, turn_rate, opacity_rate, _, _, shrinking, _, _, fading, _ = rates
     axes, scales = seen[1]
     stride = seen[0][2] * by_depth
     strides = vectors.plus_scaled((stride, stride, stride), scales, by_size)
@@ -44,7 +44,7 @@ def moved(geometry: Values, seen: Values, moves: Values, rates: Values) -> Value
         resized(log_scales[2], moves[5] * scale_rate - shrinking),
     )
     quaternion = vectors.turned(quaternion, vectors.scaled((moves[6], moves[7], moves[8]), turn_rate))
-    logit = ops.minimum(logit + moves[9] * opacity_rate, LARGEST_LOGIT)
+    logit = ops.minimum(logit + moves[9] * opacity_rate - fading, LARGEST_LOGIT)
     return position + log_scales + quaternion + (logit,)
 
 
@@ -56,6 +56,10 @@ def harmonic_move(by_colour: Value, square: Value, shows: Value, warmth: Value, 
     """What a channel's higher coefficients move by, for each unit of their basis functions."""
     move = by_colour * ops.sqrt(warmth / (square + 1e-30)) * -rates[6]
     return ops.where(shows & (ops.abs(move) < 1e3), move, 0.0)
+
+
+def moved_harmonic(coefficient: Value, basis: Value, move: Value, rates: Values) -> Value:
+    return coefficient + (basis * move - coefficient * rates[11])
 
 
 def tallied(tallies: Values, seen: Values, sums: Values, shows: Value) -> Values:

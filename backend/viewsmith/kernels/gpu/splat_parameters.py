@@ -160,5 +160,9 @@ def update(integers: tl.tensor, reals: tl.tensor, splat_sums: tl.tensor) -> None
         _descent.harmonic_move(by_colour[2], blue, shows, warmth, rates),
     )
     for function in tl.static_range(1, 16):
-        moved = _vectors.plus_scaled(colours[function], higher, basis[function])
+        moved = (
+            _descent.moved_harmonic(colours[function][0], basis[function], higher[0], rates),
+            _descent.moved_harmonic(colours[function][1], basis[function], higher[1], rates),
+            _descent.moved_harmonic(colours[function][2], basis[function], higher[2], rates),
+        )
         _store_rows(own, _layout.HARMONICS + 3 * function, moved, tl.where(shows, count, 0) > function)

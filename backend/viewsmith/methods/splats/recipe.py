@@ -27,6 +27,8 @@ RATES = Rates(
     shrinking=6e-4,
     beta1=0.9,
     beta2=0.98,
+    fading=2.4e-3,
+    dulling=6e-4,
 )
 
 _LAST_POSITION_SHARE, _LAST_SHARE = 0.007, 0.1  # Of the first rates
@@ -44,6 +46,7 @@ class Recipe:
     pace: float  # A factor on the rates
     shrinking: float  # A factor on that rate
     dropped: float  # The share of the splats left out of each step, at its peak
+    restraint: float  # A factor on fading and dulling
     l1: float = 0.05
     # Together, about the mean error over backdrops from black to white. With less weight on alpha, a pale colour
     # makes up for too much of it, and a shadow turns grey over a dark plate.
@@ -54,7 +57,8 @@ class Recipe:
     def rates_at(self, progress: float, warmth: float) -> Rates:
         position = self.pace * warmth * _LAST_POSITION_SHARE ** (progress**1.5)
         other = self.pace * warmth * _LAST_SHARE ** max(0.0, (progress - GROWTH_UNTIL) / (1 - GROWTH_UNTIL))
-        factors = position, position, other, other, other, other, other, other * self.shrinking, 1, 1
+        shrinking, restraint = other * self.shrinking, other * self.restraint
+        factors = position, position, other, other, other, other, other, shrinking, 1, 1, restraint, restraint
         return Rates(*(rate * factor for rate, factor in zip(RATES, factors, strict=True)))
 
     def loss_at(self, progress: float, shrink: int, gains: list[float]) -> Loss:
@@ -103,6 +107,7 @@ def recipe_for(data: TrainingSet, steps: float, memory_share: float) -> Recipe:
         pace=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
         shrinking=min(1.0 if is_anchored else 0.6, _USUAL_STEPS / steps),
         dropped=min(max(0.0, temptation / 3 - 0.1), 0.2) if is_anchored else min(temptation, 0.7),
+        restraint=float(np.clip(math.log(steps / views / 30, 4), 0, 1)) if is_anchored else 0.0,
     )
 
 
