@@ -22,8 +22,11 @@ def psnr_of(mean_squared_error: float) -> float:
 
 
 def psnr(a: Picture, b: Picture, valid: Valid = None) -> float:
+    """NaN if no pixel is valid."""
     a, b, valid = _for_kernels(a, b, valid)
-    return psnr_of(pictures.squared_error(a.ravel(), b.ravel(), valid.ravel()) / (3 * np.count_nonzero(valid)))
+    if not (pixels := np.count_nonzero(valid)):
+        return math.nan
+    return psnr_of(pictures.squared_error(a.ravel(), b.ravel(), valid.ravel()) / (3 * pixels))
 
 
 def ssim(a: Picture, b: Picture, valid: Valid = None) -> float:

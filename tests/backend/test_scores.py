@@ -26,6 +26,12 @@ def test_masked_pixels_do_not_count(score):
     assert score(np.where(valid[..., None], truth, np.float32(0)), field, valid) == score(truth, field, valid)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_mask_that_hides_every_pixel_gives_no_psnr_and_no_error():
+    """A thin mask can vanish in the preview's small picture, which must not end the training."""
+    assert np.isnan(scores.psnr(*pair(0.05), np.zeros((30, 41), bool)))
+
+
 @pytest.mark.parametrize("shape", [(11, 11), (12, 16), (40, 27), (13, 70)])
 def test_ssim_is_the_mean_over_the_windows_whose_centres_count(shape):
     random = np.random.default_rng(1)
