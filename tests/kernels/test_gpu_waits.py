@@ -1,5 +1,6 @@
 """What the host asks of a GPU in a step or a frame. torch's meta device, which has no data to read, stands in."""
 
+import gc
 from collections import Counter
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from viewsmith.exchange.box import Box
+from viewsmith.kernels.relay import Replay
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.ngp import trainer as ngp_trainer
@@ -101,3 +103,17 @@ def test_a_frame_waits_only_to_count_its_splats_pairs(requests, method, waits):
     field = trainer_of(method, requests).field
     for shown in [field, field.cropped(Box(np.eye(4)))] if method == "ngp" else [field]:
         assert requests.of(shown.render, ball_photo(0).camera)["waits"] == waits
+
+
+def test_no_garbage_is_collected_while_a_step_is_recorded(requests):
+    collecting = []
+
+    def work():
+        collecting.append(gc.isenabled())
+        if len(collecting) == 2:
+            raise MemoryError
+        return (torch.empty(1, device=GPU),)
+
+    with pytest.raises(MemoryError):
+        Replay(work)()
+    assert [*collecting, gc.isenabled()] == [True, False, True]

@@ -1,7 +1,9 @@
 """Keeping a GPU busy: numbers go to it, steps are replayed, and results come back, while it works on."""
 
+import gc
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -34,12 +36,23 @@ class Dials:
         self._words.copy_(_pinned(words, self._words.device), non_blocking=True)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A recording fails if an old graph or Triton kernel is destroyed during it, and torch does not prevent that."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Replay:
     """Does `work` at the first call, and on a GPU records it as a CUDA graph, which later calls replay.
 
     So `work` must never wait for the GPU, and must take all that varies from tensors that stay in place. The next
-    call overwrites its results. It must not refer to this object's owner: the garbage collector could then destroy
-    this graph while another is being recorded, which CUDA forbids.
+    call overwrites its results.
     """
 
     def __init__(self, work: Callable[[], tuple[Tensor, ...]]) -> None:
@@ -53,7 +66,7 @@ class Replay:
         results = self._work()  # This also compiles and loads the kernels, which cannot be done while recording.
         if not results[0].is_cpu:
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            with _without_collection(), torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 outputs = self._work()
             self._recorded = graph, outputs
         return results
