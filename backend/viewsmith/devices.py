@@ -48,9 +48,14 @@ def kernel_fault(method: str, device: torch.device) -> ViewsmithError | None:
             torch.cuda.set_device(device.index or 0)  # Triton launches on the current device.
         load_method(method).check_kernels(device)
     except Exception as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
-        return ViewsmithError(f"The {method} kernels failed their check: {cause.rstrip('.')}.", _remedy(device))
+        return ViewsmithError(f"The {method} kernels failed their check: {_cause(error)}.", _remedy(device))
     return None
+
+
+def _cause(error: Exception) -> str:
+    """Compilers quote the source first. torch follows a GPU's error with advice that is the same for all."""
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[0 if isinstance(error, torch.AcceleratorError) else -1].rstrip(".")
 
 
 def _remedy(device: torch.device) -> str:

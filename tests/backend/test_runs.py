@@ -188,6 +188,21 @@ def test_a_gpu_whose_kernels_disagree_gives_way_to_the_cpu(monkeypatch):
     assert notes[1].text.startswith("Device: CPU")
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.AcceleratorError("CUDA error: the cause\nCompile with `TORCH_USE_CUDA_DSA` to enable assertions.\n"),
+        RuntimeError("at 3:4:\n    x = y\n    ^\nCompiler error: the cause."),
+    ],
+)
+def test_a_failed_check_names_its_cause(monkeypatch, error):
+    def fail(device):
+        raise error
+
+    monkeypatch.setattr(ngp, "check_kernels", fail)
+    assert devices.kernel_fault("ngp", CPU).message.endswith(" error: the cause.")
+
+
 def test_a_file_that_is_not_a_ply_is_told_what_can_be_rendered(ball_run):
     with pytest.raises(ViewsmithError, match=r"folder, or a splat file ending in \.ply"):
         Source.at(ball_run / CHECKPOINT_FILE)
