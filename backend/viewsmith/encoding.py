@@ -26,7 +26,7 @@ def write_png(path: Path, picture: Picture, texts: Mapping[str, str] | None = No
 
 
 def write_float_tiff(path: Path, plane: NDArray[np.float32]) -> None:
-    """One strip of grey. The directory comes last, so a file that opens was written to its end."""
+    """One strip of grey. The directory comes last, so a file that opens as floats was written to its end."""
     height, width = plane.shape
     strip = _compress(np.ascontiguousarray(plane, "<f4"))
     tags = [  # In the order of their numbers, as the format demands.

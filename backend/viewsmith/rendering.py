@@ -112,10 +112,10 @@ def _texts_of_whole_frame(file: Path) -> dict:
 
 
 def _is_whole_depth(file: Path) -> bool:
-    """Its directory is at its end, so one that opens was written to the end."""
+    """The tag that makes it a file of floats is the last thing in it."""
     try:
-        with warnings.catch_warnings(action="error"), Image.open(file):
-            return True
+        with warnings.catch_warnings(action="error"), Image.open(file) as image:
+            return image.mode == "F"
     except (OSError, Warning):
         return False
 

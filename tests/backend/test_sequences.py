@@ -82,3 +82,12 @@ def test_frames_and_depths_that_were_cut_short_are_rendered_again(render, sequen
         file.write_bytes(file.read_bytes()[:length])
     assert render(sequence) == 2
     assert (frames(sequence), sequence.depth_file(2).read_bytes()) == before
+
+
+def test_a_depth_whose_end_was_left_as_zeros_is_rendered_again(render, sequence):
+    sequence = replace(sequence, with_depth=True)
+    render(sequence)
+    whole = sequence.depth_file(1).read_bytes()
+    sequence.depth_file(1).write_bytes(whole[:-16] + bytes(16))
+    assert render(sequence) == 1
+    assert sequence.depth_file(1).read_bytes() == whole
