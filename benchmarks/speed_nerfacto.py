@@ -54,7 +54,8 @@ def train(model: Any, views: Any, images: torch.Tensor, deadline: float) -> int:
         pixels = (torch.rand(_RAYS, 3) * torch.tensor(images.shape[:3])).long()
         outputs, batch = model(rays(pixels)), {"image": images[pixels.unbind(1)]}
         optimisers.zero_grad_all()
-        sum(model.get_loss_dict(outputs, batch, model.get_metrics_dict(outputs, batch)).values()).backward()
+        losses = model.get_loss_dict(outputs, batch, model.get_metrics_dict(outputs, batch))
+        sum(losses.values(), torch.zeros(())).backward()
         optimisers.optimizer_step_all()
         optimisers.scheduler_step_all(step)
         for callback in callbacks:

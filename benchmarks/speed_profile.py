@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,10 @@ def gpu_kernel_times(work: Callable[[], object], steps: int) -> dict[str, dict[s
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
         work()
     kernels = [event for event in profiler.key_averages() if event.device_type == torch.autograd.DeviceType.CUDA]
-    return {event.key[:60]: {"seconds": event.device_time_total / 1e6 / steps} for event in kernels}
+    seconds: dict[str, float] = defaultdict(float)
+    for event in kernels:  # Different sorts share the start of their names.
+        seconds[event.key[:60]] += event.device_time_total / 1e6 / steps
+    return {name: {"seconds": each} for name, each in seconds.items()}
 
 
 def profile(run: Path, device_name: str) -> dict[str, Any]:
