@@ -85,6 +85,13 @@ def test_rounds_use_up_the_views_and_the_steps_exactly(most):
     assert (views, sum(steps), steps) == (most, 10_000, sorted(steps))
 
 
+@pytest.mark.parametrize(
+    ("views", "psnr", "reason"), [(20, 32, None), (20, 34, "target"), (50, 34, "budget"), (50, 35, "target")]
+)
+def test_only_an_early_round_is_allowed_to_fall_a_little_short_of_the_target(views, psnr, reason):
+    assert Pacing(Goal(target=35, max_views=50)).stop_after(Round(views, 5, psnr), ran_out=False) == reason
+
+
 def test_a_run_takes_in_added_views_and_an_early_stop_leaves_it_as_it_was(tmp_path):
     def stop(event):
         if isinstance(event, Progress) and event.step:

@@ -112,7 +112,7 @@ def test_a_second_job_goes_on_with_the_same_options_and_stops_at_a_target_within
     before = stamps(project / "dataset")
     earlier = held_out_psnr(project / RUN)
     result = refine(project, "--target=20", "--max-views=40", "--steps=100")
-    assert (result["stopped_at"], [each["views"] for each in result["rounds"]]) == ("target", [4, 6, 9, 12])
+    assert (result["stopped_at"], [each["views"] for each in result["rounds"]]) == ("target", [4, 6, 9, 14])
     assert result["held_out_psnr"] > earlier  # A short job does not undo a long one.
     assert before.items() < stamps(project / "dataset").items()
     assert read_record(project / RUN).steps == 500

@@ -1,12 +1,10 @@
 """How a job's views and training are shared among its rounds, and when it stops."""
 
 import math
-from statistics import fmean
 
 from viewsmith.exchange.refinement import Goal, Round
 
 _GROWTH, _FEWEST_ADDED = 0.5, 2
-_FEWEST_TO_JUDGE = 3
 _LEAST_SECONDS = 1.0
 # New views are the worst covered, and are scored before they and the rest of the training have had their effect.
 _ALLOWANCE_DB = 2.0
@@ -21,15 +19,13 @@ class Pacing:
         wanted, left = max(math.ceil(_GROWTH * views), _FEWEST_ADDED), max(0, self._goal.max_views - views)
         return left if left < 1.5 * wanted else wanted  # No round for a mere remainder.
 
-    def has_seen_enough(self, scores: list[float]) -> bool:
-        """Whether a round's first views, which are those it needs most, already meet the target with no allowance."""
-        return len(scores) >= _FEWEST_TO_JUDGE and fmean(scores) >= self._goal.target
-
     def stop_after(self, latest: Round, *, ran_out: bool) -> str | None:
         """What the job stops at, if `latest` is to be its last round."""
-        if latest.psnr is not None and latest.psnr + _ALLOWANCE_DB >= self._goal.target:
+        is_spent = ran_out or latest.views >= self._goal.max_views
+        allowance = 0 if is_spent else _ALLOWANCE_DB  # By the last round, little is left to gain.
+        if latest.psnr is not None and latest.psnr + allowance >= self._goal.target:
             return "target"
-        return "budget" if ran_out or latest.views >= self._goal.max_views else None
+        return "budget" if is_spent else None
 
     def spend(self, views: int, *, is_last: bool) -> tuple[float | None, int | None]:
         """The seconds or the steps of a round on `views`. Late rounds get most, and the last one all that is left."""

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -82,12 +81,14 @@ class _Refinement:
         title, had = f"Round {len(self._rounds) + 1}", len(self._views())
         self._report(Progress(f"{title}: choosing views", 0))
         cameras = self._choose(had)
-        scored, views = self._render(cameras, f"{title}: rendering"), len(self._views())
-        self._rounds += (Round(views, views - had, fmean(scored) if scored else None),)
+        self._render(cameras, f"{title}: rendering")
+        views = self._views()
+        psnr = self._score(self._model, views[had:]) if self._model and cameras else None
+        self._rounds += (Round(len(views), len(cameras), psnr),)
         History(self._rounds).save(self._run / HISTORY_FILE)
         self._report(Note(f"{title}: {self._rounds[-1].description}."))
         stopped_at = self._pacing.stop_after(self._rounds[-1], ran_out=self._model is not None and not cameras)
-        self._train(views, stopped_at is not None, f"{title}: training")
+        self._train(len(views), stopped_at is not None, f"{title}: training")
         return stopped_at
 
     def _choose(self, had: int) -> list[Camera]:
@@ -102,17 +103,12 @@ class _Refinement:
     def _offered(self, name: str) -> list[Camera]:
         return [frame.camera for frame in read_transforms(self._job.desk / name).frames]
 
-    def _render(self, cameras: list[Camera], stage: str) -> list[float]:
-        """Returns the field's score on each new view, if there is a field. Good scores spare the other cameras."""
+    def _render(self, cameras: list[Camera], stage: str) -> None:
         self._report(Progress(stage, 0))
-        started, scored = time.monotonic(), []
+        started = time.monotonic()
         for done, camera in enumerate(cameras, 1):
             self._order([camera])
-            scored += [self._score(self._model, self._views()[-1:])] if self._model else []
-            if self._pacing.has_seen_enough(scored):
-                break
             self._report(progress_of(stage, done, len(cameras), (time.monotonic() - started) / done))
-        return scored
 
     def _order(self, cameras: list[Camera]) -> None:
         write_transforms(self._job.desk / ORDER_FILE, Transforms([Frame(camera) for camera in cameras]))
