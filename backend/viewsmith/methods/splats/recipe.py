@@ -105,7 +105,7 @@ def recipe_for(data: TrainingSet, steps: float, memory_share: float) -> Recipe:
     return Recipe(
         splats=max(FEWEST_SPLATS, int((_asked_splats(data) or suitable) * memory_share)),
         pace=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
-        shrinking=min(1.0 if is_anchored else 0.6, _USUAL_STEPS / steps),
+        shrinking=min(1.0 if is_anchored else 0.6, 2 * _USUAL_STEPS / steps),
         dropped=min(max(0.0, temptation / 3 - 0.1), 0.2) if is_anchored else min(temptation, 0.7),
         restraint=float(np.clip(math.log(steps / views / 30, 4), 0, 1)) if is_anchored else 0.0,
     )
