@@ -3,6 +3,9 @@
 import re
 import shutil
 from dataclasses import asdict, replace
+from itertools import count
+
+import numpy as np
 
 from viewsmith.exchange.atomic import replacing, write_json
 from viewsmith.exchange.camera import Camera
@@ -53,7 +56,7 @@ class GrowingCapture:
         claim_folder(self.run.folder, "run")
         ours = {"settings": asdict(settings), "fingerprint": studio.fingerprint, "refined_in": self.run.name}
         write_json(self._folder / RECORD, {"version": receipts.VERSION, **record, **ours})
-        if not (self._folder / VIEW_FILE).exists():
+        if not (record and (self._folder / VIEW_FILE).exists()):  # Without views, it may be another scene's.
             measure_view(studio.scene).save(self._folder / VIEW_FILE)
         remember_capture(self.run)
         self._render(self._listed("train").frames, "Mending views", report)
@@ -62,12 +65,19 @@ class GrowingCapture:
         """Make these the test split. Views of another shot stay on the disk, unlisted."""
         listed = self._listed("test").frames
         known = {_identity(frame.camera): frame for frame in listed}
-        learnt = {_identity(frame.camera) for frame in self._listed("train").frames}
-        cameras = [camera for camera in cameras if _identity(camera) not in learnt] or [each.camera for each in listed]
-        frames, last = [], self._last_number("test")
+        if not (cameras := self._unlearnt(cameras) or self._unlearnt([frame.camera for frame in listed])):
+            raise ViewsmithError(
+                "The project's training views hold every frame that could be held out to score the field.",
+                "Choose another project folder, or the rig hemisphere or sphere.",
+            )
+        last, names = self._last_number("test"), set(map(_name, listed))
+        unlisted = [number for number in range(1, last + 1) if f"test_{number:04}" not in names]
+        frames, numbers = [], count(last + 1)
         for camera in cameras:
-            last += _identity(camera) not in known
-            frames.append(known.get(_identity(camera)) or self._frame(camera, "test", last))
+            # A job that was stopped, or one for an earlier shot, may have rendered it.
+            earlier = (self._frame(camera, "test", number) for number in unlisted)
+            frame = known.get(_identity(camera)) or next(filter(self._is_whole, earlier), None)
+            frames.append(frame or self._frame(camera, "test", next(numbers)))
         self._render(frames, "Rendering held-out views", self._report)
         self._publish("test", frames)
 
@@ -94,6 +104,11 @@ class GrowingCapture:
             return "The project's views have another size, other samples or no depth"
         return None
 
+    def _unlearnt(self, cameras: list[Camera]) -> list[Camera]:
+        """Those from which no training view was taken, at whatever size."""
+        poses = np.reshape([frame.camera.world_from_camera for frame in self._listed("train").frames], (-1, 4, 4))
+        return [camera for camera in cameras if not camera.has_pose_among(poses)]
+
     def _last_number(self, split: str) -> int:
         names = [*self._kept.names(), *map(_name, self._listed(split).frames)]
         return max((int(match[1]) for name in names if (match := re.fullmatch(rf"{split}_(\d+)", name))), default=0)
@@ -102,8 +117,13 @@ class GrowingCapture:
         return numbered_frame(camera, split, number, self.studio, self._settings)
 
     def _render(self, frames: list[Frame], stage: str, report: Report) -> None:
-        orders = {_name(frame): Order(frame, self.studio.key(frame)) for frame in frames}
-        self._kept.fulfil(orders, lambda frame: self.studio.render(frame, self._folder), stage, report)
+        self._kept.fulfil(self._orders(frames), lambda frame: self.studio.render(frame, self._folder), stage, report)
+
+    def _is_whole(self, frame: Frame) -> bool:
+        return not self._kept.missing(self._orders([frame]))
+
+    def _orders(self, frames: list[Frame]) -> dict[str, Order]:
+        return {_name(frame): Order(frame, self.studio.key(frame)) for frame in frames}
 
     def _listed(self, split: str) -> Transforms:
         if (file := split_file(self._folder, split)).exists():

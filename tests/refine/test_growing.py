@@ -10,11 +10,12 @@ from capture_scenes import TINY, add, add_camera, aim, empty_scene, frames_of, r
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import ignore
+from viewsmith.exchange.view_table import ViewTable
 from viewsmith_addon.scene.blend_files import open_scene
 from viewsmith_addon.scene.capture import set_up_studio
 from viewsmith_addon.scene.growing import GrowingCapture
 from viewsmith_addon.scene.rigs import plan_candidates
-from viewsmith_addon.worker.project import Project
+from viewsmith_addon.worker.project import VIEW_FILE, Project
 
 SETTINGS = replace(TINY, frame=1)
 
@@ -27,10 +28,10 @@ def captured(tmp_path):
     return Project(tmp_path)
 
 
-def grow(project, **changes):
+def grow(project, report=ignore, **changes):
     settings = replace(SETTINGS, **changes)
     studio, brief = set_up_studio(open_scene(project.root / "scene.blend", None, trust_scripts=False), settings, ignore)
-    return GrowingCapture(project, studio, settings, ignore), plan_candidates(settings, brief, studio.surfaces, 5)[0]
+    return GrowingCapture(project, studio, settings, report), plan_candidates(settings, brief, studio.surfaces, 5)[0]
 
 
 def test_candidates_stay_inside_a_corridor_that_is_narrower_than_their_spread():
@@ -66,6 +67,40 @@ def test_other_held_out_views_replace_none_and_repeat_no_training_view(captured)
     capture.hold_out([frames_of(captured.dataset)[0].camera, candidates[0]])
     assert [frame.image for frame in frames_of(captured.dataset, "test")] == ["test/0002.png"]
     assert (captured.dataset / "test/0001.png").stat().st_mtime_ns == stamp
+
+
+def test_a_training_view_at_another_size_is_not_held_out(captured):
+    capture, _ = grow(captured)
+    learnt = [frame.camera.resized(12, 12) for frame in frames_of(captured.dataset)]
+    capture.hold_out(learnt)
+    assert [frame.image for frame in frames_of(captured.dataset, "test")] == ["test/0001.png"]
+    (captured.dataset / "transforms_test.json").unlink()
+    with pytest.raises(ViewsmithError, match="every frame that could be held out"):
+        capture.hold_out(learnt)
+
+
+def test_held_out_views_from_before_a_stop_are_not_rendered_again(captured):
+    def stop(event):
+        if event.fraction > 0.5:
+            raise KeyboardInterrupt
+
+    capture, candidates = grow(captured, stop)
+    with pytest.raises(KeyboardInterrupt):
+        capture.hold_out(candidates[:3])
+    stamps = {file: file.stat().st_mtime_ns for file in captured.dataset.glob("test/*.png")}
+    grow(captured)[0].hold_out(candidates[:3])
+    assert [frame.image for frame in frames_of(captured.dataset, "test")] == [f"test/000{n}.png" for n in (2, 3, 4)]
+    assert [file.stat().st_mtime_ns == stamp for file, stamp in stamps.items()] == [True] * 3
+
+
+def test_a_job_stopped_before_its_first_view_leaves_no_colours_to_the_next(tmp_path):
+    tables = []
+    for exposure in (0, 2):
+        empty_scene().view_settings.exposure = exposure
+        add("cube")
+        save(tmp_path / "scene.blend")
+        tables.append(ViewTable.load(grow(Project(tmp_path))[0].run.folder / VIEW_FILE))
+    assert tables[0].scale.white == pytest.approx(4 * tables[1].scale.white, rel=0.05)
 
 
 def test_views_of_another_size_are_set_aside(captured):

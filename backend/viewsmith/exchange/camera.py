@@ -38,6 +38,10 @@ class Camera:
         """[3, 3]: takes (column, row, 1) to the world direction whose z-depth is 1."""
         return np.linalg.inv(self.pixel_from_world[:, :3])
 
+    def has_pose_among(self, poses: NDArray[np.float64]) -> bool:
+        """Whether one of `poses` [cameras, 4, 4] is this camera's, but for rounding."""
+        return bool(np.isclose(poses, self.world_from_camera, rtol=1e-9, atol=1e-5).all(axis=(1, 2)).any())
+
     def project(self, points: NDArray[np.floating]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """World points [..., 3] to pixels [..., 2] and z-depths [...]."""
         scaled = (points - self.position) @ self.pixel_from_world[:, :3].T

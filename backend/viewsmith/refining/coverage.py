@@ -61,9 +61,8 @@ class Coverage:
         self._support = torch.zeros_like(self._probes.detail)
         for sight in for_each_view(lambda view: _measured(model, view), views, "", ignore):
             self._support += _likeness(sight, self._probes)
-        taken = np.array([model.space.camera(view.camera).world_from_camera for view in views])
-        gaps = (np.abs(taken - sight.camera.world_from_camera).max(axis=(1, 2)).min() for sight in self._sights)
-        self._free = [index for index, gap in enumerate(gaps) if gap > 1e-5]
+        taken = np.array([view.camera.world_from_camera for view in views])
+        self._free = [index for index, camera in enumerate(candidates) if not camera.has_pose_among(taken)]
 
     def best(self, count: int, planned: int) -> list[Camera]:
         """The `count` most helpful of the best set of `planned` candidates, or as many as are left.
