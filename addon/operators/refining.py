@@ -72,6 +72,7 @@ class Refine(JobAction):
         settings.real_engine, settings.source = real_engine(session.scene), "scene"
         options = [
             *Goal(settings.target, settings.views, settings.seconds, settings.steps or None).arguments(),
+            "--subject=",  # Or the last job's would stay, with Frame Selection off.
             *arguments_for(capture_settings(session.scene, session.selection), VIEW_OPTIONS),
             f"--device={settings.device}",
             f"--preview={session.scratch / steps.PREVIEW_FOLDER}",

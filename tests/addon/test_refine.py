@@ -4,6 +4,7 @@ from addon_scenes import press, tick_until
 from viewsmith.exchange.run_record import read_record
 from viewsmith_addon.operators.refining import Refine
 from viewsmith_addon.operators.runner import runner
+from viewsmith_addon.scene.capture import captured_as
 from viewsmith_addon.scene.marking import is_marked
 from viewsmith_addon.scene.projects import project_of, run_of
 
@@ -19,6 +20,7 @@ def views(folder):
 def test_stopping_keeps_the_views_and_the_field_and_refining_goes_on_from_them(scene):
     settings, project = scene.viewsmith, project_of(scene)
     settings.views, settings.target, settings.steps, settings.rig = 9, 90, 3000, "sphere"
+    settings.selected_only = True
     press(Refine)
     tick_until(lambda: len(rounds(project)) >= 2)
     bpy.ops.viewsmith.cancel()
@@ -26,13 +28,15 @@ def test_stopping_keeps_the_views_and_the_field_and_refining_goes_on_from_them(s
     kept = views(project.dataset)
     assert (len(kept), settings.run, runner.status.failure) == (6, "splats-1", None)
     assert read_record(run_of(scene).folder).steps >= 600
+    assert captured_as(project.dataset)[0].subject
 
-    settings.steps = 100
+    settings.steps, settings.selected_only = 100, False
     assert bpy.ops.viewsmith.refine() == {"FINISHED"}
     assert "Stopped at the budget, with 9 views" in runner.status.outcome
     assert not runner.status.warnings  # The marks in the viewport are no change of the scene.
     assert kept.items() < views(project.dataset).items()
     assert rounds(project) == [4, 6, 9]
+    assert not captured_as(project.dataset)[0].subject
     (marks,) = filter(is_marked, scene.objects)
     assert len(marks.data.polygons) > 0
     bpy.ops.viewsmith.show_coverage()

@@ -65,7 +65,7 @@ def add_capture_arguments(parser: argparse.ArgumentParser) -> None:
 
 def settings_from(arguments: argparse.Namespace, defaults: CaptureSettings | None = None) -> CaptureSettings:
     given = {field.name: getattr(arguments, field.name, None) for field in fields(CaptureSettings)}
-    given["subject"] = given["subject"] and tuple(given["subject"])
+    given["subject"] = given["subject"] and tuple(filter(None, given["subject"]))  # An empty name asks for none.
     defaults = defaults or PRESETS[arguments.preset]
     return replace(defaults, **{name: value for name, value in given.items() if value is not None})
 
