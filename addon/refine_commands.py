@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import bpy
+import numpy as np
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
@@ -23,7 +24,7 @@ from .background import AddCommand
 from .scene.blend_files import open_scene
 from .scene.capture import captured_as, is_refined, set_up_studio, stored_record
 from .scene.growing import GrowingCapture
-from .scene.rigs import Brief, plan_candidates
+from .scene.rigs import Brief, plan_candidates, shot_to_follow
 from .scene.studio import Studio
 from .worker.project import Project
 
@@ -57,7 +58,7 @@ def _studio(arguments: argparse.Namespace, report: Report) -> None:
     while True:
         report(Result({"dataset": str(project.dataset), "run": str(capture.run.folder)}))
         cameras = _next_order(arguments.desk / ORDER_FILE)
-        capture.studio = source.still_as(capture.studio)
+        capture.studio = source.still_as(capture.studio, brief)
         for camera in cameras:
             capture.add(camera)
         if not cameras:
@@ -99,15 +100,21 @@ class _Source:
             self.settings = replace(self.settings, frame=scene.frame_current)
         return set_up_studio(scene, self.settings, report, _PATH_SAMPLES)
 
-    def still_as(self, studio: Studio) -> Studio:
+    def still_as(self, studio: Studio, brief: Brief) -> Studio:
         """`studio`, or one like it from files that were saved again without a change that shows."""
         if all(_stamp(path) == stamp for path, stamp in self._stamps.items()):
             return studio
-        again, _ = self.open(ignore)
+        again, new_brief = self.open(ignore)
         if again.fingerprint != studio.fingerprint:
             raise ViewsmithError(
                 "The scene was changed while it was being refined. The views and the field so far are kept.",
                 "Refine again: it goes on from them if the change is undone, and otherwise starts anew.",
+            )
+        old, new = ([each.pixel_from_world for each in shot_to_follow(self.settings, it)] for it in (brief, new_brief))
+        if len(old) != len(new) or not np.allclose(old, new, atol=1e-3):
+            raise ViewsmithError(
+                "The shot was changed while it was being refined. The views and the field so far are kept.",
+                "Refine again: it goes on from them, along the new shot.",
             )
         return again
 

@@ -72,16 +72,23 @@ def plan_candidates(
     settings: CaptureSettings, brief: Brief, surfaces: Surfaces, count: int
 ) -> tuple[list[Camera], list[Camera]]:
     """`count` views to choose from, and the held-out views. Where there is a shot to follow, those are its frames."""
-    if settings.rig not in {"shot", "cameras", "animation"} and not (settings.rig == "auto" and _moves(brief.cameras)):
+    if not (shot := shot_to_follow(settings, brief)):
         splits = plan_views(replace(settings, views=count, val_views=0), brief, surfaces)
         return splits["train"], splits["test"]
-    site, shot = _site(settings, brief, surfaces), [_fitted(camera, settings.size) for camera in brief.cameras]
+    site = _site(settings, brief, surfaces)
     picked = [
         placement.covering_lens(each, (each.width, each.height)) for each in placement.along_path(site, shot, count, 0)
     ]
     candidates = [placement.beside(site, camera, index, 0, _CANDIDATE_SPREAD) for index, camera in enumerate(picked)]
     frames = [shot[int((index + 0.5) / settings.test_views * len(shot))] for index in range(settings.test_views)]
     return candidates, list({camera.pixel_from_world.tobytes(): camera for camera in frames}.values())
+
+
+def shot_to_follow(settings: CaptureSettings, brief: Brief) -> list[Camera]:
+    """The cameras that a field is refined for, at the views' size. There are none if it is for all round."""
+    if settings.rig == "auto" and not _moves(brief.cameras):
+        return []
+    return [_fitted(camera, settings.size) for camera in brief.cameras]
 
 
 def _fitted(camera: Camera, size: tuple[int, int]) -> Camera:

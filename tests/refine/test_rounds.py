@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import bpy
 import numpy as np
@@ -17,6 +18,7 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Progress, ignore
 from viewsmith.exchange.refinement import HISTORY_FILE, History
 from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.transforms import read_transforms, split_file, write_transforms
 from viewsmith.runs import load_run, read_tensors
 from viewsmith_addon.scene.cameras import shot_cameras
 
@@ -131,6 +133,26 @@ def test_saving_the_scene_between_rounds_stops_the_job_only_if_it_looks_differen
     assert len(frames_of(tmp_path / "dataset")) == 6
     assert History.load(tmp_path / RUN / HISTORY_FILE).stopped_at is None
     assert held_out_psnr(tmp_path / RUN) > 20
+
+
+def test_a_new_camera_move_stops_a_job_that_follows_the_shot(project):
+    def move():
+        bpy.ops.wm.open_mainfile(filepath=str(project / "scene.blend"))
+        aim(bpy.context.scene.camera, (0, 8, 3), frame=20)
+        save(project / "scene.blend")
+
+    with pytest.raises(ViewsmithError, match="shot was changed"):
+        refine(project, "--max-views=10", "--steps=5", report=at_stages(round_4=move))
+    assert len(frames_of(project / "dataset")) == 9
+
+
+def test_a_field_whose_view_was_removed_is_refused_before_more_are_rendered(project):
+    file, before = split_file(project / "dataset", "train"), stamps(project / "dataset")
+    listed = read_transforms(file)
+    write_transforms(file, replace(listed, frames=listed.frames[1:]))
+    with pytest.raises(ViewsmithError, match="changed or removed"):
+        refine(project, "--max-views=10", "--steps=5")
+    assert stamps(project / "dataset") == before
 
 
 def test_a_scene_changed_since_the_last_job_starts_anew_and_keeps_the_earlier_views(project):

@@ -14,6 +14,7 @@ from viewsmith.datasets.model import View
 from viewsmith.devices import choose_device
 from viewsmith.evaluation import Examination, held_out
 from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Event, Note, Progress, Report, ignore, progress_of
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.refinement import (
@@ -27,11 +28,11 @@ from viewsmith.exchange.refinement import (
     History,
     Round,
 )
-from viewsmith.exchange.run_record import CHECKPOINT_FILE
+from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
 from viewsmith.refining.coverage import Coverage
 from viewsmith.refining.pacing import Pacing
-from viewsmith.runs import Model, load_run
+from viewsmith.runs import Model, load_run, was_trained_on
 
 _ROUNDS_PLANNED = 4
 
@@ -59,6 +60,11 @@ class _Refinement:
         self._candidates = self._offered(CANDIDATES_FILE)
         self._pacing = Pacing(job.goal)
         self._model = load_run(self._run, self._device) if (self._run / CHECKPOINT_FILE).exists() else None
+        if self._model and not was_trained_on(read_record(self._run), self._views()):
+            raise ViewsmithError(
+                f"Views that {self._run} was trained on have since been changed or removed.",
+                "Rename that folder and refine again, which trains a new field on the views as they are.",
+            )
         file = self._run / HISTORY_FILE
         self._rounds = History.load(file).rounds if self._model and file.exists() else ()
 
