@@ -121,6 +121,16 @@ def test_a_second_job_goes_on_with_the_same_options_and_stops_at_a_target_within
     assert training.train(training.Request(project / "dataset", project / RUN, steps=5, resume=True), ignore).finished
 
 
+def test_one_bad_view_among_good_ones_keeps_the_job_going(project):
+    def spoil(event):
+        if isinstance(event, Progress) and (event.stage, event.fraction) == ("Round 4: rendering", 1):
+            Image.new("RGBA", (40, 30), "green").save(project / "dataset/train/0010.png")
+
+    rounds = refine(project, "--target=20", "--max-views=20", "--steps=20", report=spoil)["rounds"]
+    assert [each["views"] for each in rounds[3:]] == [14, 20]
+    assert rounds[3]["psnr"] < 12  # Its four other views score over 25.
+
+
 def test_saving_the_scene_between_rounds_stops_the_job_only_if_it_looks_different(tmp_path):
     def save_with(location):
         bpy.data.objects["Ball"].location = location

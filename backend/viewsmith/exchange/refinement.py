@@ -77,7 +77,7 @@ def add_refine_arguments(parser: argparse.ArgumentParser) -> None:
 class Round:
     views: int  # That it trained on
     added: int
-    psnr: float | None  # Of the field on the added views, before it learnt them. The first round has no field yet.
+    psnr: float | None  # Of the added views' pooled error, before they were learnt. None without a field.
 
     @property
     def description(self) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from viewsmith import scores, training
 from viewsmith.datasets import load_dataset
@@ -76,7 +77,7 @@ class _Refinement:
         self._report(Progress("Scoring", 0))
         self._show(self._coverage(self._model))
         self._order([])
-        psnr = self._score(self._model, held_out(load_dataset(self._dataset)))
+        psnr = float(_psnrs(self._model, held_out(load_dataset(self._dataset))).mean())
         history = History(self._rounds, stopped_at, self._job.goal.target, psnr)
         history.save(self._run / HISTORY_FILE)
         places = {"dataset": str(self._dataset), "run": str(self._run)}
@@ -89,7 +90,7 @@ class _Refinement:
         cameras = self._choose(had)
         self._render(cameras, f"{title}: rendering")
         views = self._views()
-        psnr = self._score(self._model, views[had:]) if self._model and cameras else None
+        psnr = _pooled(_psnrs(self._model, views[had:])) if self._model and cameras else None
         self._rounds += (Round(len(views), len(cameras), psnr),)
         History(self._rounds).save(self._run / HISTORY_FILE)
         self._report(Note(f"{title}: {self._rounds[-1].description}."))
@@ -144,5 +145,11 @@ class _Refinement:
         positions = coverage.poorly_covered()
         write_points(self._run / COVERAGE_FILE, positions, np.full(positions.shape, (255, 40, 0), np.uint8))
 
-    def _score(self, model: Model, views: list[View]) -> float:
-        return float(Examination(model, views, 1).score({"psnr": scores.psnr}, ignore)["psnr"])
+
+def _psnrs(model: Model, views: list[View]) -> NDArray[np.float64]:
+    return np.array([row["psnr"] for row in Examination(model, views, 1).score({"psnr": scores.psnr}, ignore)["views"]])
+
+
+def _pooled(psnrs: NDArray[np.float64]) -> float:
+    """The PSNR of the mean squared error. In a mean of decibels, good views would hide a bad one."""
+    return scores.psnr_of(float(np.mean(10 ** (-psnrs / 10))))
