@@ -5,7 +5,7 @@
 
 `views` scores ways of placing views, at equal training time, on the same held-out views. These are 25 frames of the
 shot; for `sphere` they stand all round the scene `hollows`. Evenly placed views are rendered once and kept in DIR, and
-`--prepare` does only that.
+`--prepare` does only that. The time that `refine` takes to choose views is not counted as training.
 
 `shot` times refining and rendering all 250 frames. Cycles renders every Kth frame, in one process with persistent data,
 at the same size and samples and with the same denoiser. Its total is 250 times the median frame, without start-up.
@@ -28,6 +28,7 @@ from viewsmith.cli.blender_process import find_blender, running_blender
 from viewsmith.devices import CPU
 from viewsmith.evaluation import Examination
 from viewsmith.exchange.atomic import write_json
+from viewsmith.exchange.comparison import SCORES_FILE, Comparison
 from viewsmith.exchange.events import EventReader, Result, ignore
 from viewsmith.exchange.refinement import CANDIDATES_FILE, ORDER_FILE
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
@@ -155,17 +156,19 @@ def time_shot(options: argparse.Namespace, case: str) -> str:
         [*addon, "--events", project / "events", "truth", blend, "--cameras", cameras, "--out", truth, samples, every]
     )
     each = [event for event in EventReader(project / "events").read() if isinstance(event, Result)][-1].values
-    psnr = viewsmith("compare", frames, truth, "--out", project / "comparison", every).values["psnr"]
+    viewsmith("compare", frames, truth, "--out", project / "comparison", every)
+    psnr = Comparison.load(project / "comparison" / SCORES_FILE).psnr[1:]  # A view always stands by the first frame.
     total, cycles = ours["refine"] + ours["render"], each["seconds_per_frame"] * len(read_transforms(cameras).frames)
     return (
         f"| {case} | {ours['rounds'][-1]['views']} + 4 | {ours['stopped_at']} | {ours['refine']:.0f} s "
-        f"| {ours['render']:.1f} s | {total:.0f} s | {cycles:.0f} s | {cycles / total:.1f}× | {psnr:.1f} dB |"
+        f"| {ours['render']:.1f} s | {total:.0f} s | {cycles:.0f} s | {cycles / total:.1f}× "
+        f"| {np.mean(psnr):.1f} ({min(psnr):.1f}) dB |"
     )
 
 
 def time_shots(options: argparse.Namespace) -> None:
-    print(f"Cycles' time is scaled from, and the PSNR taken on, one frame in {options.every}.\n")
-    print("| Scene | Views | Stopped at | Refine | 250 frames | Total | Cycles | Faster by | PSNR |")
+    print(f"Cycles' time is scaled from one frame in {options.every}. The PSNR is of those, but for the first.\n")
+    print("| Scene | Views | Stopped at | Refine | 250 frames | Total | Cycles | Faster by | PSNR (worst frame) |")
     print(f"|{'---|' * 9}")
     for case in options.cases or _SHOTS:
         print(time_shot(options, case), flush=True)
