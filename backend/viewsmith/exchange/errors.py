@@ -1,5 +1,7 @@
 """The one kind of failure that users are shown."""
 
+import math
+
 
 class ViewsmithError(Exception):
     """What went wrong, and what the user can do about it. Both are whole sentences."""
@@ -11,6 +13,13 @@ class ViewsmithError(Exception):
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}"
+
+
+def require_positive(**flags: float | None) -> None:
+    """Each keyword names a command-line flag. None stands for one that was not given."""
+    for flag, value in flags.items():
+        if value is not None and not 0 < value < math.inf:
+            raise ViewsmithError(f"--{flag} is {value}.", "Give a positive number.")
 
 
 def ran_out_of_memory(error: Exception) -> bool:

@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import math
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.capture import MAX_VIEWS
 from viewsmith.exchange.capture_arguments import add_file_arguments, add_view_arguments
-from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.errors import ViewsmithError, require_positive
 from viewsmith.exchange.settings import DEFAULT_SECONDS
 
 METHOD = "splats"  # The one whose training can take in new views
@@ -35,9 +34,7 @@ class Goal:
     steps: int | None = None  # In place of `seconds`
 
     def __post_init__(self) -> None:
-        for flag, value in (("target", self.target), ("seconds", self.seconds), ("steps", self.steps)):
-            if value is not None and not 0 < value < math.inf:
-                raise ViewsmithError(f"--{flag} is {value}.", "Give a positive number.")
+        require_positive(target=self.target, seconds=self.seconds, steps=self.steps)
         if not 1 <= self.max_views <= MOST_CHOSEN_VIEWS:
             raise ViewsmithError(
                 f"Cannot choose {self.max_views} views.", f"Ask for 1 to {MOST_CHOSEN_VIEWS}. For more, use capture."

@@ -1,13 +1,12 @@
 """What a training job was asked for, and what that means for a new, stopped or finished run."""
 
-import math
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from viewsmith.datasets.model import Dataset, Photo
 from viewsmith.exchange import refinement
-from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.errors import ViewsmithError, require_positive
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
 from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS
 from viewsmith.methods import load_method, replicas
@@ -41,9 +40,7 @@ class Request:
             raise ViewsmithError("Both --seconds and --steps were given.", "Choose one.")
         if self.resume and self.overwrite:
             raise ViewsmithError("Both --resume and --overwrite were given.", "Choose one.")
-        for flag, value in (("seconds", self.seconds), ("steps", self.steps), ("downscale", self.downscale)):
-            if value is not None and not 0 < value < math.inf:
-                raise ViewsmithError(f"--{flag} is {value}.", "Give a positive number.")
+        require_positive(seconds=self.seconds, steps=self.steps, downscale=self.downscale)
         if self.downscale is not None and self.downscale < 1:
             raise ViewsmithError(
                 f"--downscale {self.downscale} would enlarge the images.", "For half the size, give 2."
@@ -105,7 +102,7 @@ def _plan(request: Request) -> Plan:
     return Plan(record.method, record.downscale, record.options, asked or budget, record)
 
 
-def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo], files_digest: str = "") -> RunRecord:
+def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo], files_digest: str) -> RunRecord:
     """The run as it stands before the first step."""
     current: dict = {
         "dataset": str(dataset.path.resolve()),
