@@ -56,7 +56,7 @@ def colour_gradient(pixel: Values, target: Values, behind: Values, gains: Values
     Render and target go over the same random colour `behind`, which teaches alpha.
     """
     errors = vectors.plus_scaled(vectors.times(pixel, gains), behind, target[3] - pixel[3])
-    errors = vectors.plus_scaled(errors, target, -1.0)
+    errors = vectors.plus_scaled(errors, target[0:3], -1.0)
     slopes = (
         vectors.clamp(errors[0], -_COLOUR_KNEE, _COLOUR_KNEE),
         vectors.clamp(errors[1], -_COLOUR_KNEE, _COLOUR_KNEE),
@@ -86,4 +86,4 @@ def pixel_gradient(by_colour: Values, by_weight: Value, by_depth: Values, depth_
 def exposure_terms(pixel: Values, target: Values, gains: Values) -> Values:
     """Summed over a photo, the first three over the last three are the least-squares change of its log gains."""
     shown = vectors.times(pixel, gains)
-    return vectors.times(shown, vectors.plus_scaled(target, shown, -1.0)) + vectors.times(shown, shown)
+    return vectors.times(shown, vectors.plus_scaled(target[0:3], shown, -1.0)) + vectors.times(shown, shown)
