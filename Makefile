@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SM ?= 90
 
-.PHONY: setup demo test lint zip
+.PHONY: setup demo test emulate lint zip
 
 setup: $(VENV)/.ready
 
@@ -18,6 +19,10 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest
+
+# The GPU's tests on an emulated card of compute capability SM. It needs Linux and gcc.
+emulate: setup
+	$(BIN)/python -m pytest -p gpu_emulator.plugin --sm $(SM) tests/emulated tests/kernels tests/splats/test_splat_kernels.py
 
 lint: setup
 	$(BIN)/ruff check
