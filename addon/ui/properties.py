@@ -67,7 +67,7 @@ class Settings(bpy.types.PropertyGroup):
         EnumProperty,
         "Method",
         "The kind of field",
-        items=[_item(name, title, f"Train with the method {name}") for name, title in METHODS.items()],
+        items=[_item(name, spec.title, spec.description) for name, spec in METHODS.items()],
         default=DEFAULT_METHOD,
     )
     seconds: _setting(FloatProperty, "Seconds", "How long to train", default=DEFAULT_SECONDS, min=0.1, precision=0)

@@ -9,9 +9,9 @@ from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.capture import MAX_VIEWS
 from viewsmith.exchange.capture_arguments import add_file_arguments, add_view_arguments
 from viewsmith.exchange.errors import ViewsmithError, require_positive
-from viewsmith.exchange.settings import DEFAULT_SECONDS
+from viewsmith.exchange.settings import DEFAULT_SECONDS, METHODS
 
-METHOD = "splats"  # The one whose training can take in new views
+METHOD = next(name for name, spec in METHODS.items() if spec.can_add_views)
 MOST_CHOSEN_VIEWS = MAX_VIEWS // 40
 STOPPED = "Stopped. The views and the field so far are kept, and refining again goes on from them."
 

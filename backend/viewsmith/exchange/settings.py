@@ -1,9 +1,42 @@
-"""Names and defaults on which the panel and the command line agree."""
+"""Names and defaults on which the panel and the command line agree. Outside `methods`, only this names a method."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class MethodSpec(str):
+    """What a method can do, known without loading it. As text, it is its title."""
+
+    title: str  # type: ignore[assignment]
+    description: str  # The panel's tooltip
+    device_kinds: tuple[str, ...] = ("cpu", "cuda")  # Named as torch names them
+    data_parallel: bool = False  # Whether several processes can share out one batch
+    can_add_views: bool = False  # Whether resuming takes in views that were appended to the dataset
+    load_suffixes: tuple[str, ...] = ()  # Of the files that it renders without a run
+    export_suffixes: tuple[str, ...] = ()
+
+    def __new__(cls, title: str, *_: Any, **__: Any) -> Self:
+        return super().__new__(cls, title)
+
 
 METHODS = {
-    "splats": "Gaussian splats",
-    "ngp": "Hash-grid NeRF",
-    "nerf": "Original NeRF",
+    "splats": MethodSpec(
+        "Gaussian splats",
+        "The best picture for the time, the quickest frames, and export to other programs",
+        can_add_views=True,
+        load_suffixes=(".ply",),
+        export_suffixes=(".ply", ".spz"),
+    ),
+    "ngp": MethodSpec(
+        "Hash-grid NeRF", "A true volume, which a box cuts cleanly. Slower to train and to render", data_parallel=True
+    ),
+    "nerf": MethodSpec(
+        "Original NeRF",
+        "The original paper's method, for study. It needs hours on a GPU",
+        device_kinds=("cpu", "cuda", "mps"),
+        data_parallel=True,
+    ),
 }
 DEFAULT_METHOD = "splats"
 DEFAULT_SECONDS = 60.0
