@@ -1,6 +1,6 @@
 """Names and defaults on which the panel and the command line agree. Outside `methods`, only this names a method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 
@@ -8,7 +8,7 @@ from typing import Any, Self
 class MethodSpec(str):
     """What a method can do, known without loading it. As text, it is its title."""
 
-    title: str  # type: ignore[assignment]
+    title: str = field()  # type: ignore[assignment]
     description: str  # The panel's tooltip
     device_kinds: tuple[str, ...] = ("cpu", "cuda")  # Named as torch names them
     data_parallel: bool = False  # Whether several processes can share out one batch
