@@ -12,9 +12,8 @@ import bpy
 
 from viewsmith.exchange.capture_arguments import Parser
 from viewsmith.exchange.capture_launch import blender_command
-from viewsmith.exchange.errors import explain
 from viewsmith.exchange.events import Event, Failure, Note, Progress, Report, append_event
-from viewsmith.exchange.stopping import STOPPED_EXIT_CODE, stop_when_stdin_closes
+from viewsmith.exchange.stopping import exit_code_of, stop_when_stdin_closes
 
 Run = Callable[[argparse.Namespace, Report], None]
 AddCommand = Callable[[str, Run], argparse.ArgumentParser]  # The help text is the docstring of what is run.
@@ -35,20 +34,13 @@ def main(argv: Sequence[str]) -> int:
             with suppress(OSError):  # The parent may have gone, and taken its folder along.
                 append_event(arguments.events, event)
 
-    try:
+    def run() -> None:
         _parser().parse_args(argv, arguments)
         if arguments.stop_with_stdin:
             stop_when_stdin_closes()
         arguments.run(arguments, report)
-    except KeyboardInterrupt:
-        return STOPPED_EXIT_CODE
-    except Exception as error:
-        if os.environ.get("VIEWSMITH_TRACEBACK"):
-            raise
-        failure = explain(error)
-        report(Failure(failure.message, failure.remedy))
-        return 1
-    return 0
+
+    return exit_code_of(run, report)
 
 
 def run_and_exit(argv: Sequence[str]) -> NoReturn:

@@ -1,13 +1,12 @@
 """What the operators share: why a button is disabled, how a failure is shown, and how a job is started."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
 import bpy
 
-from viewsmith.exchange.errors import ViewsmithError, explain
+from viewsmith.exchange.errors import ViewsmithError, explain, wants_traceback
 
 from ..ui.preferences import current_backend
 from ..ui.redrawing import redraw
@@ -52,7 +51,7 @@ class Action(bpy.types.Operator):
         try:
             return self.act(context) or {"FINISHED"}
         except Exception as error:
-            if os.environ.get("VIEWSMITH_TRACEBACK"):
+            if wants_traceback():
                 raise
             runner.fail(explain(error))
             self.report({"ERROR"}, str(explain(error)))

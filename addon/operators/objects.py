@@ -7,6 +7,9 @@ import bpy
 import numpy as np
 
 from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.files.names import (
+    CAMERAS_FILE,
+)
 from viewsmith.exchange.transforms import read_transforms
 from viewsmith.exchange.view_table import ViewTable
 
@@ -31,7 +34,7 @@ def _imported_cameras(scene: Any) -> list[Camera]:
     """Where they stand in the scene."""
     if scene.viewsmith.source != "dataset" or (anchor := anchor_of(scene, dataset_of(scene))) is None:
         return []
-    frames = read_transforms(project_of(scene).staged(dataset_of(scene)) / "cameras.json").frames
+    frames = read_transforms(project_of(scene).staged(dataset_of(scene)) / CAMERAS_FILE).frames
     poses = (world_from_dataset(anchor) @ frame.camera.world_from_camera for frame in frames)
     return [replace(frame.camera, world_from_camera=pose) for frame, pose in zip(frames, poses, strict=True)]
 

@@ -1,6 +1,5 @@
 """A scene becomes a dataset. This changes the scene for good, so it is for a background Blender's copy."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -10,11 +9,11 @@ from typing import Any
 
 import bpy
 
-from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings, Shard
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Progress, Report, ignore
+from viewsmith.exchange.files.versions import read_versioned, write_versioned
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.transforms import (
     POINTS_FILE,
@@ -81,7 +80,7 @@ def capture(
         kept.discard_others(job.orders)
         if stored_record(out).get("points") and not record["points"]:
             (out / POINTS_FILE).unlink(missing_ok=True)
-        write_json(out / RECORD, record)
+        store_record(out, record)
         if not split_file(out, "train").exists():
             _publish(job, out, record["points"])
     return {
@@ -176,7 +175,6 @@ def _record(job: _Job, settings: CaptureSettings) -> dict[str, Any]:
     points = settings.points and all(order.frame.depth for order in job.orders.values())
     views = [digest(name, order.key, order.frame.camera.pixel_from_world) for name, order in job.orders.items()]
     return {
-        "version": receipts.VERSION,
         "settings": asdict(settings),
         "fingerprint": job.fingerprint,
         "splits": sorted({name.partition("_")[0] for name in job.orders}),
@@ -187,10 +185,13 @@ def _record(job: _Job, settings: CaptureSettings) -> dict[str, Any]:
 
 def stored_record(dataset: Path) -> dict[str, Any]:
     try:
-        record = json.loads((dataset / RECORD).read_bytes())
-        return dict(record) if record["version"] == receipts.VERSION else {}
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return read_versioned(dataset / RECORD, receipts.VERSION)
+    except (FileNotFoundError, NotADirectoryError, ValueError, ViewsmithError):
         return {}
+
+
+def store_record(dataset: Path, record: dict[str, Any]) -> None:
+    write_versioned(dataset / RECORD, receipts.VERSION, record)
 
 
 def _refuse_to_replace_foreign_files(out: Path, record: dict[str, Any]) -> None:

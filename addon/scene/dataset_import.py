@@ -10,6 +10,10 @@ import numpy as np
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.names import (
+    CAMERAS_FILE,
+    FACTS_FILE,
+)
 from viewsmith.exchange.ply import read_vertices
 from viewsmith.exchange.requests import rows_of
 from viewsmith.exchange.transforms import POINTS_FILE, read_transforms
@@ -28,8 +32,8 @@ _FAR = 100  # In units of the cameras' own extent.
 
 def show_dataset(scene: bpy.types.Scene, staged: Path, name: str = "Dataset") -> bpy.types.Collection:
     """Add what `viewsmith stage` wrote to `staged`, under one empty. The scene takes the first camera's resolution."""
-    frames = read_transforms(staged / "cameras.json").frames
-    facts = json.loads((staged / "dataset.json").read_bytes())
+    frames = read_transforms(staged / CAMERAS_FILE).frames
+    facts = json.loads((staged / FACTS_FILE).read_bytes())
     root_from_dataset = _near_origin(np.array(facts["upright_from_world"]), [frame.camera for frame in frames])
     cameras = [_moved(frame.camera, root_from_dataset) for frame in frames]
 

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from viewsmith.exchange.atomic import replacing, write_json
+from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
@@ -25,8 +25,7 @@ from viewsmith.exchange.transforms import (
 )
 
 from ..worker.project import VIEW_FILE, Project, Run
-from . import receipts
-from .capture import RECORD, captured_as, is_refined, numbered_frame, set_aside, stored_record
+from .capture import RECORD, captured_as, is_refined, numbered_frame, set_aside, store_record, stored_record
 from .colour import measure_view
 from .receipts import Order, Receipts
 from .seed_points import seed_points
@@ -55,7 +54,7 @@ class GrowingCapture:
         self.run = Run(project, name) if re.fullmatch(rf"{METHOD}-\d+", name) else project.new_run(METHOD)
         claim_folder(self.run.folder, "run")
         ours = {"settings": asdict(settings), "fingerprint": studio.fingerprint, "refined_in": self.run.name}
-        write_json(self._folder / RECORD, {"version": receipts.VERSION, **record, **ours})
+        store_record(self._folder, record | ours)
         if not (record and (self._folder / VIEW_FILE).exists()):  # Without views, it may be another scene's.
             measure_view(studio.scene).save(self._folder / VIEW_FILE)
         remember_capture(self.run)
@@ -90,7 +89,7 @@ class GrowingCapture:
         """For the tools that the dataset may be exported to. Points that someone else put there are left."""
         record, listed = stored_record(self._folder), self._listed("train")
         if listed.frames and (record.get("points") or not (self._folder / POINTS_FILE).exists()):
-            write_json(self._folder / RECORD, record | {"points": True})
+            store_record(self._folder, record | {"points": True})
             write_points(self._folder / POINTS_FILE, *seed_points(self._folder, listed.frames))
             write_transforms(split_file(self._folder, "train"), replace(listed, points=POINTS_FILE))
 

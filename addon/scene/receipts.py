@@ -4,7 +4,6 @@ A view's receipt goes before its files are touched and comes back once they are 
 leaves either a whole view or none.
 """
 
-import json
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -13,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Progress, Report, progress_of
+from viewsmith.exchange.files.versions import read_versioned, write_versioned
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.transforms import Frame
 
@@ -81,8 +80,8 @@ class Receipts:
         started = time.perf_counter()
         make(order.frame)
         seconds = time.perf_counter() - started
-        receipt = {"version": VERSION, "key": order.key, "sizes": self._sizes(order), "seconds": seconds}
-        write_json(self._home / f"{name}.json", receipt)
+        receipt = {"key": order.key, "sizes": self._sizes(order), "seconds": seconds}
+        write_versioned(self._home / f"{name}.json", VERSION, receipt)
         return seconds
 
     def _discard(self, name: str) -> None:
@@ -103,8 +102,7 @@ class Receipts:
 
     def _read(self, name: str) -> dict[str, Any]:
         """Empty unless there is a receipt that this version can rely on."""
-        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-            receipt = json.loads((self._home / f"{name}.json").read_bytes())
-            if receipt["version"] == VERSION:
-                return {"key": receipt["key"], "sizes": dict(receipt["sizes"]), "seconds": float(receipt["seconds"])}
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError, ViewsmithError):
+            receipt = read_versioned(self._home / f"{name}.json", VERSION)
+            return {"key": receipt["key"], "sizes": dict(receipt["sizes"]), "seconds": float(receipt["seconds"])}
         return {}

@@ -7,7 +7,11 @@ from typing import Any
 import bpy
 import numpy as np
 
-from viewsmith.exchange.comparison import frame_name
+from viewsmith.exchange.files.names import (
+    COLOUR_FOLDER,
+    DEPTH_FOLDER,
+    frame_name,
+)
 from viewsmith.exchange.pictures import encode_png, wipe
 
 from ..worker.project import Run, Shot
@@ -61,7 +65,9 @@ def composite(scene: Any, run: Run, shot: Shot) -> None:
 
 
 def _point_linear_images(settings: Any, run: Run) -> None:
-    colour, depth = (portable(run.linear_folder / kind / frame_name(1, ".exr")) for kind in ("colour", "depth"))
+    colour, depth = (
+        portable(run.linear_folder / kind / frame_name(1, ".exr")) for kind in (COLOUR_FOLDER, DEPTH_FOLDER)
+    )
     settings.colour_image = point_image(settings.colour_image, "Viewsmith Colour", colour, "SEQUENCE")
     settings.depth_image = point_image(settings.depth_image, "Viewsmith Depth", depth, "SEQUENCE")
     settings.colour_image.alpha_mode = "PREMUL"

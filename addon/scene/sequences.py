@@ -5,8 +5,10 @@ from typing import Any
 
 import bpy
 
-from viewsmith.exchange.comparison import frame_name
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.names import (
+    frame_name,
+)
 
 from .marking import is_marked, mark
 

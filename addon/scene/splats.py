@@ -10,6 +10,7 @@ from mathutils import Matrix
 from numpy.typing import NDArray
 
 from viewsmith.exchange.splat_ply import BASE_FUNCTION, Splats, read_splats
+from viewsmith.exchange.srgb import linear_from_srgb, srgb_from_linear
 from viewsmith.exchange.view_table import Colours
 
 from .marking import mark
@@ -24,18 +25,10 @@ def has_native_splats() -> bool:
     return bpy.app.version >= (5, 3)
 
 
-def _srgb_decode(colours: Colours) -> Colours:
-    return np.where(colours <= 0.04045, colours / 12.92, ((colours.clip(min=0) + 0.055) / 1.055) ** 2.4)
-
-
-def _srgb_encode(colours: Colours) -> Colours:
-    return np.where(colours <= 0.0031308, colours * 12.92, 1.055 * colours.clip(min=0) ** (1 / 2.4) - 0.055)
-
-
 def import_splats(
     scene: bpy.types.Scene,
     path: Path,
-    linear_from_display: ColourMap = _srgb_decode,
+    linear_from_display: ColourMap = linear_from_srgb,
     world_from_file: NDArray[np.float64] | None = None,
 ) -> bpy.types.Object:
     """Add the file's splats to the scene, as a marked object.
@@ -80,7 +73,7 @@ def _harmonics_for_view(splats: Splats, undo_view: ColourMap) -> NDArray[np.floa
     colours = splats.base_colours
     inside = colours.clip(0, 1)
     darker, brighter = (inside - _SLOPE_STEP).clip(min=0), (inside + _SLOPE_STEP).clip(max=1)
-    low, middle, high = (_srgb_encode(undo_view(part)) for part in (darker, inside, brighter))
+    low, middle, high = (srgb_from_linear(undo_view(part)) for part in (darker, inside, brighter))
     harmonics = splats.harmonics * ((high - low) / (brighter - darker))[:, None]
     harmonics[:, 0] = (middle + colours - inside - 0.5) / BASE_FUNCTION
     return harmonics

@@ -10,6 +10,9 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report, ignore
+from viewsmith.exchange.files.names import (
+    frame_name,
+)
 from viewsmith.exchange.transforms import Frame
 
 from .receipts import Order, Receipts
@@ -32,7 +35,7 @@ def render_truth(
             "The dataset was not rendered from the scene as it is now, so the two cannot be compared.",
             "Capture and train again.",
         )
-    frames = [Frame(camera, f"{number:04}.png") for number, camera in cameras.items()]
+    frames = [Frame(camera, frame_name(number)) for number, camera in cameras.items()]
     orders = {Path(str(frame.image)).stem: Order(frame, studio.key(frame)) for frame in frames}
     kept = Receipts(out, "truth")
     kept.discard_others(orders)

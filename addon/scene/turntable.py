@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from viewsmith.exchange.camera import Camera, look_at
+from viewsmith.exchange.camera import Camera, focus_of, look_at
 from viewsmith.exchange.errors import ViewsmithError
 
 from .cameras import camera_of, shot_frames, viewport_depsgraph
@@ -80,5 +80,4 @@ def _common_target(cameras: list[Camera]) -> Array:
             "The dataset's cameras all face one way, so a turntable would show what none of them saw.",
             "Animate a camera among them.",
         )
-    pull = sum(plane @ camera.position for plane, camera in zip(across, cameras, strict=True))
-    return np.linalg.solve(across.sum(axis=0), pull)
+    return focus_of(cameras)[0]

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.names import (
+    PREVIEW_FILE,
+)
 
 from ..operators.runner import runner
 from ..operators.steps import PREVIEW_FOLDER
@@ -46,7 +49,7 @@ def draw_status(layout: Any, context: Any) -> None:
         stop.ui_units_x = 3
         stop.operator("viewsmith.cancel")
         paragraph(layout, context, status.progress.detail or " ")
-        _draw_preview(layout, context, runner.job.scratch / PREVIEW_FOLDER / "preview.npz")
+        _draw_preview(layout, context, runner.job.scratch / PREVIEW_FOLDER / PREVIEW_FILE)
     elif status.failure is not None:
         box = layout.box()
         message = box.column()

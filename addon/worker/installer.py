@@ -11,9 +11,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from viewsmith.exchange.errors import ViewsmithError, explain
-from viewsmith.exchange.events import Failure, Progress, Report, append_event
-from viewsmith.exchange.stopping import stop_when_stdin_closes
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Progress, Report, append_event
+from viewsmith.exchange.stopping import exit_code_of, stop_when_stdin_closes
 
 from .installation import Installation, expected_gigabytes, has_nvidia_driver
 
@@ -99,14 +99,13 @@ def main() -> None:
     report = partial(append_event, arguments.events)
     installation = Installation(arguments.home, arguments.wheel)
     installer = Installer(installation, report, match_gpu=arguments.match_gpu, offline=arguments.offline)
-    try:
+
+    def install() -> None:
         if not arguments.refresh:
             installer.create_environment()
         installer.install_packages()
-    except Exception as error:
-        failure = explain(error)
-        report(Failure(failure.message, failure.remedy))
-        sys.exit(1)
+
+    sys.exit(exit_code_of(install, report))
 
 
 if __name__ == "__main__":

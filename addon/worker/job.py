@@ -1,6 +1,5 @@
 """A job: workers run one after another, driven by a `tick` that never waits."""
 
-import os
 import shutil
 import tempfile
 import traceback
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from viewsmith.exchange.errors import ViewsmithError, explain
+from viewsmith.exchange.errors import ViewsmithError, explain, wants_traceback
 from viewsmith.exchange.events import Event, Note, Progress, Report, ignore
 
 from .process import Command, Worker
@@ -53,7 +52,6 @@ class Job:
     def tick(self) -> None:
         if (worker := self.worker) is None:
             return
-        # Asked first, so that the events of a worker that has ended are all there.
         still_running = worker.is_running()
         for event in worker.read_events():
             self._show(event)
@@ -97,7 +95,7 @@ class Job:
         except Stopped as stopped:
             self.status.outcome = str(stopped) or "Cancelled."
         except Exception as error:
-            if os.environ.get("VIEWSMITH_TRACEBACK"):
+            if wants_traceback():
                 traceback.print_exc()
             self.status.failure = explain(error)
         self._finish()

@@ -1,16 +1,15 @@
 """A project folder. Whatever is known about its runs is read from it, so it outlasts undo and unsaved files."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.comparison import SCORES_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.versions import read_versioned, write_versioned
 from viewsmith.exchange.refinement import COVERAGE_FILE, HISTORY_FILE, History
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
 from viewsmith.exchange.transforms import split_file
@@ -34,14 +33,11 @@ class Shot:
         return len(self.cameras)
 
     def save(self, path: Path) -> None:
-        write_json(path, {"version": _SHOT_VERSION, **asdict(self)})
+        write_versioned(path, _SHOT_VERSION, asdict(self))
 
     @classmethod
     def load(cls, path: Path) -> "Shot":
-        fields = json.loads(path.read_bytes())
-        if fields.pop("version") != _SHOT_VERSION:
-            raise ValueError("another version")
-        return cls(**fields)
+        return cls(**read_versioned(path, _SHOT_VERSION))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 from addon_scenes import is_alive
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith_addon.worker import process
+from viewsmith.exchange.process import child
 from viewsmith_addon.worker.backend import find_backend
 from viewsmith_addon.worker.installation import Installation
 from viewsmith_addon.worker.job import Job, Stopped
@@ -79,7 +79,7 @@ def test_cancel_lets_the_steps_say_what_was_kept_and_takes_no_further_one():
 
 
 def test_a_worker_that_ignores_cancel_is_killed(monkeypatch):
-    monkeypatch.setattr(process, "_SECONDS_BEFORE_KILL", 0.1)
+    monkeypatch.setattr(child, "_SECONDS_BEFORE_KILL", 0.1)
     job = job_of(worker("time.sleep(600)"))
     pid = job.worker.pid
     job.abandon()

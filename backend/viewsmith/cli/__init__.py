@@ -1,7 +1,6 @@
 """The `viewsmith` command. Commands import their work when they run, so that `--help` is quick."""
 
 import gc
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,9 +9,7 @@ import typer
 
 from viewsmith.cli import blender_commands, dataset_commands, field_commands, splat_commands, workbench_commands
 from viewsmith.cli.reporting import reporter
-from viewsmith.exchange.errors import explain
-from viewsmith.exchange.events import Failure
-from viewsmith.exchange.stopping import STOPPED_EXIT_CODE, stop_when_stdin_closes
+from viewsmith.exchange.stopping import exit_code_of, stop_when_stdin_closes
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (blender_commands, dataset_commands, field_commands, splat_commands, workbench_commands):
@@ -34,15 +31,7 @@ def worker_options(
 
 def main() -> None:
     try:
-        app(prog_name="viewsmith")
-    except KeyboardInterrupt:
-        sys.exit(STOPPED_EXIT_CODE)
-    except Exception as error:
-        if os.environ.get("VIEWSMITH_TRACEBACK"):
-            raise
-        failure = explain(error)
-        reporter(Failure(failure.message, failure.remedy))
-        sys.exit(1)
+        sys.exit(exit_code_of(lambda: app(prog_name="viewsmith"), reporter))
     finally:
         reporter.end_stage()
         gc.freeze()  # Or Python sweeps all of torch's objects on its way out, for a third of a second.

@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.exchange.capture_launch import blender_command
-from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Event, EventReader, Failure, Report, Result
+from viewsmith.exchange.errors import ViewsmithError, wants_traceback
+from viewsmith.exchange.events import Event, Failure, Report, Result
+from viewsmith.exchange.process.child import Child
 from viewsmith.exchange.stopping import STOPPED_EXIT_CODE
 
 _POLL_SECONDS = 0.02
@@ -34,8 +34,8 @@ def find_blender() -> list[str]:
 
 
 class BlenderProcess:
-    def __init__(self, child: subprocess.Popen[bytes], events: Path, log: Path) -> None:
-        self._child, self._reader, self._log = child, EventReader(events), log
+    def __init__(self, child: Child) -> None:
+        self._child = child
         self._events = self._until_it_ends()
 
     def next_result(self, report: Report) -> dict[str, Any]:
@@ -46,36 +46,32 @@ class BlenderProcess:
             if isinstance(event, Result):
                 return event.values
             report(event)
-        if self._child.returncode == STOPPED_EXIT_CODE:
+        if self._child.exit_code == STOPPED_EXIT_CODE:
             raise KeyboardInterrupt
-        last_words = self._log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1:]
         raise ViewsmithError(
-            " ".join([f"Blender ended early, with exit code {self._child.returncode}.", *last_words]),
+            f"Blender ended early, with exit code {self._child.exit_code}. {self._child.last_words}".strip(),
             "Run the command again to continue. VIEWSMITH_TRACEBACK=1 shows all that Blender says.",
         )
 
     def _until_it_ends(self) -> Iterator[Event]:
-        while self._child.poll() is None:
-            yield from self._reader.read()
+        while self._child.is_running():
+            yield from self._child.read_events()
             time.sleep(_POLL_SECONDS)
-        yield from self._reader.read()
+        yield from self._child.read_events()
 
 
 @contextmanager
 def running_blender(blender: list[str], arguments: list[str]) -> Iterator[BlenderProcess]:
     with tempfile.TemporaryDirectory(prefix="viewsmith-") as scratch:
-        events, log = Path(scratch, "events.jsonl"), Path(scratch, "blender.log")
-        command = [*blender, f"--events={events}", "--stop-with-stdin", *arguments]
-        environment = {"VIEWSMITH_PYTHON": sys.executable, **os.environ}
-        with log.open("wb") as chatter:
-            output = None if os.environ.get("VIEWSMITH_TRACEBACK") else chatter
-            # Leaving the block closes Blender's input, which stops it, and waits for that.
-            with subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                env=environment,
-                creationflags=0 if sys.stderr.isatty() else getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            ) as child:
-                yield BlenderProcess(child, events, log)
+        child = Child(
+            blender,
+            arguments,
+            Path(scratch),
+            environment={"VIEWSMITH_PYTHON": sys.executable, **os.environ},
+            shows_output=wants_traceback(),
+            shares_console=sys.stderr.isatty(),
+        )
+        try:
+            yield BlenderProcess(child)
+        finally:
+            child.stop_and_wait()

@@ -1,14 +1,12 @@
 """The `refine` command: its options are checked, and its Blender is started."""
 
 import tempfile
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from viewsmith.cli.blender_process import find_blender, running_blender
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.capture_arguments import Parser, settings_from
-from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.refinement import Goal, add_refine_arguments
 
@@ -25,20 +23,13 @@ def run_refine(options: list[str], report: Report) -> dict[str, Any]:
     # Blender fills in what is left out from the project, so only what was given can be checked here.
     if settings_from(arguments, CaptureSettings(rig_object="stored")).test_views < 1:
         parser.error("refining needs at least one held-out view")
-    with _holding_project(arguments.project), tempfile.TemporaryDirectory(prefix="viewsmith-") as desk:
+    from viewsmith.exchange.process.lock import lock_folder
+
+    lock = lock_folder(arguments.project, ".refine.lock", "refining")
+    with lock, tempfile.TemporaryDirectory(prefix="viewsmith-") as desk:
         studio = ["studio", f"--desk={desk}", *options]
         with running_blender(arguments.blender_command or find_blender(), studio) as blender:
             from viewsmith import refining  # While Blender reads the scene.
 
             job = refining.Job(goal, Path(desk), blender.next_result, arguments.device, arguments.preview)
             return refining.refine(job, report)
-
-
-def _holding_project(project: Path) -> AbstractContextManager[object]:
-    from filelock import FileLock, Timeout
-
-    project.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(project / ".refine.lock").acquire(blocking=False)
-    except Timeout:
-        raise ViewsmithError(f"Another job is refining {project}.", "Wait for it, or choose another folder.") from None

@@ -1,1 +1,1 @@
-"""What Blender and the backend share. Only the standard library and NumPy may be imported here."""
+"""What Blender and the backend share. All but `process.lock` needs only the standard library and NumPy."""

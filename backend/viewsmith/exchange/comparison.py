@@ -1,20 +1,16 @@
 """What `viewsmith compare` leaves in its folder."""
 
-import json
 import statistics
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from viewsmith.exchange.atomic import write_json
+from viewsmith.exchange.files.names import frame_name as frame_name
+from viewsmith.exchange.files.versions import read_versioned, write_versioned
 
 VERSION = 1
 SCORES_FILE = "comparison.json"
 REPORT_FILE = "report.html"
 WORST_FILE = "worst.png"  # Truth, field and error, side by side.
-
-
-def frame_name(number: int, suffix: str = ".png") -> str:
-    return f"{number:04}{suffix}"
 
 
 @dataclass(frozen=True)
@@ -42,11 +38,8 @@ class Comparison:
         return min(range(len(self.numbers)), key=lambda index: abs(self.numbers[index] - number))
 
     def save(self, path: Path) -> None:
-        write_json(path, {"version": VERSION, **asdict(self)})
+        write_versioned(path, VERSION, asdict(self))
 
     @classmethod
     def load(cls, path: Path) -> "Comparison":
-        fields = json.loads(path.read_bytes())
-        if fields.pop("version") != VERSION:
-            raise ValueError("another version")
-        return cls(**fields)
+        return cls(**read_versioned(path, VERSION))

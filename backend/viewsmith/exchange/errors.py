@@ -1,6 +1,7 @@
 """The one kind of failure that users are shown."""
 
 import math
+import os
 
 
 class ViewsmithError(Exception):
@@ -26,6 +27,10 @@ def ran_out_of_memory(error: Exception) -> bool:
     """torch's allocators, Triton and cuBLAS have only the words of a RuntimeError in common to say so."""
     words = ("DefaultCPUAllocator", "out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
     return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(map(str(error).count, words)))
+
+
+def wants_traceback() -> bool:
+    return bool(os.environ.get("VIEWSMITH_TRACEBACK"))
 
 
 def explain(error: Exception) -> ViewsmithError:

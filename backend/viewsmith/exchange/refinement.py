@@ -5,10 +5,10 @@ import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.capture import MAX_VIEWS
 from viewsmith.exchange.capture_arguments import add_file_arguments, add_view_arguments
 from viewsmith.exchange.errors import ViewsmithError, require_positive
+from viewsmith.exchange.files.versions import read_versioned, write_versioned
 from viewsmith.exchange.settings import DEFAULT_SECONDS, METHODS
 
 METHOD = next(name for name, spec in METHODS.items() if spec.can_add_views)
@@ -101,17 +101,12 @@ class History:
         )
 
     def save(self, path: Path) -> None:
-        write_json(path, {"version": _VERSION, **asdict(self)})
+        write_versioned(path, _VERSION, asdict(self))
 
     @classmethod
     def load(cls, path: Path) -> "History":
         try:
-            stored = json.loads(path.read_bytes())
-            if stored["version"] != _VERSION:
-                raise ViewsmithError(
-                    f"{path} has format version {stored['version']}, and this Viewsmith reads version {_VERSION}.",
-                    "Update Viewsmith.",
-                )
+            stored = read_versioned(path, _VERSION)
             rounds = (Round(int(each["views"]), int(each["added"]), _score(each["psnr"])) for each in stored["rounds"])
             return cls(tuple(rounds), stored["stopped_at"], float(stored["target"]), _score(stored["held_out_psnr"]))
         except (ValueError, KeyError, TypeError, OverflowError) as error:

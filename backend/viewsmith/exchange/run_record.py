@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.versions import require_version
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _VERSION = "1"
@@ -53,11 +54,7 @@ def read_record(run: Path) -> RunRecord:
         with path.open("rb") as file:
             length = int.from_bytes(file.read(8), "little")
             metadata = json.loads(file.read(min(length, _MAX_HEADER_BYTES)))["__metadata__"]
-        if (version := metadata["viewsmith_version"]) != _VERSION:
-            raise ViewsmithError(
-                f"{path} has format version {version}, and this Viewsmith reads version {_VERSION}.",
-                "Update Viewsmith.",
-            )
+        require_version(path, metadata["viewsmith_version"], _VERSION)
         fields = json.loads(metadata["record"])
         return _checked(RunRecord(**fields | {"size": tuple(fields["size"]), "centre": tuple(fields["centre"])}))
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""How a worker stops: on Ctrl-C, or when its parent closes its standard input or dies."""
+"""How a worker ends: by failing, on Ctrl-C, or when its parent closes its standard input or dies."""
 
 import _thread
 import os
@@ -8,6 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from viewsmith.exchange.errors import explain, wants_traceback
+from viewsmith.exchange.events import Failure, Report
+
 STOPPED_EXIT_CODE = 130
 _SECONDS_TO_UNWIND = 1.0
 _SECONDS_TO_SAVE = 3.5
@@ -15,10 +18,30 @@ _SECONDS_TO_SAVE = 3.5
 _has_work_to_save = threading.Event()
 
 
-def stop_when_stdin_closes() -> None:
-    # A read pending on descriptor 0 would be shared with children, and on Windows stalls the loading of libraries.
-    lifeline = os.dup(0)
+def exit_code_of(work: Callable[[], object], report: Report) -> int:
+    """Do all of a process's work, and report its failure."""
+    try:
+        work()
+    except KeyboardInterrupt:
+        return STOPPED_EXIT_CODE
+    except Exception as error:
+        if wants_traceback():
+            raise
+        failure = explain(error)
+        report(Failure(failure.message, failure.remedy))
+        return 1
+    return 0
+
+
+def take_stdin() -> int:
+    """A read pending on descriptor 0 would be shared with children, and on Windows stalls the loading of libraries."""
+    descriptor = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return descriptor
+
+
+def stop_when_stdin_closes() -> None:
+    lifeline = take_stdin()
 
     def wait() -> None:
         while os.read(lifeline, 4096):

@@ -14,6 +14,7 @@ import numpy as np
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.versions import require_version
 
 VERSION = 1
 SPLITS = ("train", "val", "test")
@@ -101,11 +102,7 @@ def read_transforms(path: Path) -> Transforms:
 
 
 def check_version(path: Path, ours: dict[str, Any]) -> None:
-    if ours.get("version") != VERSION:
-        raise ViewsmithError(
-            f"{path} has format version {ours.get('version')}, and this Viewsmith reads version {VERSION}.",
-            "Update Viewsmith.",
-        )
+    require_version(path, ours.get("version"), VERSION)
 
 
 def _intrinsics(camera: Camera) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.versions import require_version
 
 Colours = NDArray[np.float32]  # [..., 3]
 
@@ -71,11 +72,10 @@ class ViewTable:
     def load(cls, path: Path) -> "ViewTable":
         try:
             with np.load(path, allow_pickle=False) as stored:
-                if stored["version"] != VERSION:
-                    raise ValueError("another version")
+                require_version(path, stored["version"].item(), VERSION)
                 return cls(LogScale(*map(float, stored["scale"])), stored["display"].reshape(SIDE, SIDE, SIDE, 3))
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise ViewsmithError(f"{path} is damaged, or from another version of Viewsmith.", "Delete it.") from error
+            raise ViewsmithError(f"{path} is damaged.", "Delete it.") from error
 
 
 def lattice(side: int) -> Colours:
