@@ -39,12 +39,6 @@ def small(monkeypatch):
 
 
 @pytest.mark.parametrize("method", OPTIONS)
-def test_the_self_check_passes(sm, method):
-    with FakeGpu(sm):
-        assert devices.kernel_fault(method, GPU) is None
-
-
-@pytest.mark.parametrize("method", OPTIONS)
 def test_a_run_is_trained_resumed_scored_and_rendered_as_on_the_cpu(sm, small, tmp_path, method):
     dataset, scores = write_ball(tmp_path / "ball", views=8), {}
     for device in (CPU, GPU):

@@ -1,18 +1,44 @@
-"""Holding a device's kernels to the CPU's."""
+"""Holding a device's kernels to the CPU's, and the CPU's to stored figures."""
 
+import json
+import math
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
 from viewsmith.methods.contract import Tensors
-from viewsmith.methods.hull import Silhouettes
 
 
-def compare_with_cpu(small_step: Callable[[torch.device], Tensors], device: torch.device, tolerance: float) -> None:
-    """Run `small_step` on both, and raise unless each result's relative error is within `tolerance`."""
-    Silhouettes([]).hull_cells(1)  # Training starts with this kernel, whose compilation should not be on its clock.
-    expected = small_step(torch.device("cpu"))
-    for name, found in (expected if device.type == "cpu" else small_step(device)).items():
-        error = float(torch.linalg.vector_norm(found.cpu() - expected[name]) / expected[name].norm())
-        if not error <= tolerance:
-            raise ArithmeticError(f"the {name} differ from the CPU's by {error:.0%}")
+class WrongResults(ArithmeticError):
+    """The kernels ran, and what they computed is wrong."""
+
+
+def check_step(
+    small_step: Callable[[torch.device], Tensors], device: torch.device, tolerance: float, figures: Path
+) -> None:
+    """Raise unless each result's relative error is within `tolerance`. `figures` holds the CPU's `figures_of`."""
+    on_cpu = small_step(torch.device("cpu"))
+    if device.type == "cpu":
+        stored = json.loads(figures.read_text(encoding="utf-8"))
+        for name, found in figures_of(on_cpu).items():
+            _require(name, math.dist(found, stored[name]) / stored[name][0], tolerance, "the stored figures")
+    else:
+        for name, result in small_step(device).items():
+            _require(name, float((result.cpu() - on_cpu[name]).norm() / on_cpu[name].norm()), tolerance, "the CPU's")
+
+
+def figures_of(results: Tensors) -> dict[str, list[float]]:
+    """Each result's norm, and its sum under random signs, which changes by about the norm of any error."""
+    figures = {}
+    for name, result in results.items():
+        signs = torch.randint(0, 2, result.shape, generator=torch.Generator().manual_seed(1)) * 2 - 1
+        figures[name] = [float(result.double().norm()), float((result.double() * signs).sum())]
+    return figures
+
+
+def _require(name: str, error: float, tolerance: float, reference: str) -> None:
+    if not math.isfinite(error):
+        raise WrongResults(f"the {name} are not all numbers")
+    if error > tolerance:
+        raise WrongResults(f"the {name} differ from {reference} by {error:.0%}")

@@ -1,66 +1,91 @@
-"""The kernels' self-check: a few small training steps, on the device and on the CPU."""
+"""The kernels' self-check, which is a few small training steps, and a step to time a device by."""
+
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import Ledger, Lesson, Marching, Turn
-from viewsmith.methods.checking import compare_with_cpu
+from viewsmith.methods.checking import check_step
 from viewsmith.methods.contract import Tensors
+from viewsmith.methods.hull import Silhouettes
 from viewsmith.methods.ngp.field import HashField, level_table, new_network
 from viewsmith.methods.ngp.occupancy import clearance_of
 from viewsmith.methods.pixels import PixelSampler
 
 _TOLERANCE = 0.08  # Half precision keeps ten bits, which flips a few ReLUs. A broken kernel is off by far more.
+_POSITIONS = (1, -2, 0.5), (-2, -1, 1)
 # On a GPU, the first step is recorded and the second replayed.
 _TURNS = Turn(40, 1, 0.15, 0.1, depth_weight=0.02), Turn(64, 2, 0.1, fade=2.0, photographed=1.0)
+_CONTRACTED_TURN = Turn(32, 3, 0.2, 0.1, depth_weight=0.1)
 
 
 def check_kernels(device: torch.device) -> None:
-    compare_with_cpu(small_step, device, _TOLERANCE)
+    check_step(small_step, device, _TOLERANCE, Path(__file__).with_suffix(".json"))
 
 
 def small_step(device: torch.device) -> Tensors:
+    """Runs every kernel that training and rendering use."""
+    Silhouettes([]).hull_cells(1)
     generator = torch.Generator().manual_seed(0)
+    field, lesson = _lesson(device, generator, shell=0.0)
+    results = _learnt(lesson, _TURNS) | {"exposures": lesson.ledger.exposure}
+    results["pixels"] = field.render(_camera(_POSITIONS[0], 1)).rgba
+    results["densities"] = ngp.densities(field.working, torch.rand(100, 3, generator=generator).to(device))
 
-    def uniform(*shape: int) -> torch.Tensor:
-        return torch.rand(shape, generator=generator)
-
-    network = new_network(level_table(64, 1 << 13), generator)
-    grid = Marching(clearance_of(uniform(8, 8, 8) < 0.3), step=0.1, shell=0.0, cutoff=0.3)
-    field = HashField.on(device, network._replace(table=network.table * 1e4), grid, torch.zeros(4))
-    photos = [_photo(position) for position in ((1, -2, 0.5), (-2, -1, 1))]
-    pool, tape = PixelSampler(photos, device).pool, ngp.new_tape(1 << 14, device)
-    chances, log_gains = uniform(len(pool.places)).double().cumsum(0), uniform(len(photos), 3) - 0.5
-    sums = torch.zeros(2, len(chances)), torch.zeros(len(photos), 6)
-    ledger, gradient = (
-        Ledger(*(part.to(device) for part in (chances, log_gains, *sums))),
-        ngp.zero_gradient(field.network),
-    )
-    learn = ngp.learner(Lesson(field.working, field.grid, pool, ledger, tape, gradient, _TURNS[-1].rays))
-    errors = torch.stack([learn(turn)[0] for turn in _TURNS])
+    _, lesson = _lesson(device, generator, shell=1.0)
+    results |= {f"{name} in contracted space": each for name, each in _learnt(lesson, (_CONTRACTED_TURN,)).items()}
 
     moved = torch.zeros(1024, device=device)
-    copy = ngp.in_lookup_precision(moved)
-    ngp.adam_step(moved, copy, (uniform(1024) - 0.5).to(device), uniform(2, 1024).to(device), rate=0.1)
+    copy, numbers = ngp.in_lookup_precision(moved), torch.rand(3, 1024, generator=generator)
+    ngp.adam_step(moved, copy, (numbers[0] - 0.5).to(device), numbers[1:].to(device), rate=0.1)
+    return results | {"Adam steps": torch.stack([moved, copy.float()])}
+
+
+def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
+    """A batch whose work grows as `size`, a power of two. At 64 it has 8,192 rays and a table of the usual size."""
+    _, lesson = _lesson(device, torch.Generator().manual_seed(0), shell=0.0, size=size)
+    learn = ngp.learner(lesson)
+    return lambda: learn(Turn(lesson.most_rays, 1, 0.03))[0]
+
+
+def _lesson(device: torch.device, generator: torch.Generator, shell: float, size: int = 1) -> tuple[HashField, Lesson]:
+    network = new_network(level_table(64 * size**0.5, size << 13), generator)
+    # With a side of 8, a skip through the shell would be a whole number of strides, and rounding would decide it.
+    grid = Marching(clearance_of(torch.rand(9, 9, 9, generator=generator) < 0.3), step=0.1, shell=shell, cutoff=0.3)
+    field = HashField.on(device, network._replace(table=network.table * 1e4), grid, torch.zeros(4))
+    photos = [_photo(_camera(position, size), generator) for position in _POSITIONS]
+    pool, tape = PixelSampler(photos, device).pool, ngp.new_tape(size << 12, device)
+    chances = torch.rand(len(pool.places), generator=generator).double().cumsum(0)
+    log_gains = torch.rand(len(photos), 3, generator=generator) - 0.5
+    sums = torch.zeros(2, len(chances)), torch.zeros(len(photos), 6)
+    ledger = Ledger(*(part.to(device) for part in (chances, log_gains, *sums)))
+    return field, Lesson(field.working, field.grid, pool, ledger, tape, ngp.zero_gradient(field.network), 128 * size)
+
+
+def _learnt(lesson: Lesson, turns: tuple[Turn, ...]) -> Tensors:
+    learn = ngp.learner(lesson)
     return {
-        "pixels": field.render(photos[0].camera).rgba,
-        "densities": ngp.densities(field.working, uniform(100, 3).to(device)),
-        "losses": errors,
-        "tiles' errors": ledger.errors[0],
-        "exposures": ledger.exposure,
-        "table's gradients": gradient.table,
-        "networks' gradients": gradient.weights,
-        "Adam steps": torch.stack([moved, copy.float()]),
+        "losses": torch.stack([learn(turn)[0].clone() for turn in turns]),
+        "tiles' errors": lesson.ledger.errors[0],
+        "table's gradients": lesson.gradient.table,
+        "networks' gradients": lesson.gradient.weights,
     }
 
 
-def _photo(position: tuple[float, float, float]) -> Photo:
-    """Noise, of which half is opaque."""
-    random, size = np.random.default_rng(0), (5, 11)
-    rgba = random.integers(0, 256, (*size, 4), np.uint8)
+def _camera(position: tuple[float, float, float], size: int) -> Camera:
+    return Camera(11, 5, 14, 9, 6, 2, look_at(np.array(position), np.zeros(3))).resized(11 * size, 5 * size)
+
+
+def _photo(camera: Camera, generator: torch.Generator) -> Photo:
+    """Noise, of which half is opaque, a quarter masked, and most of known depth."""
+    shape = camera.height, camera.width
+    rgba = torch.randint(0, 256, (*shape, 4), generator=generator, dtype=torch.uint8).numpy()
     rgba[::2, :, 3] = 255
-    camera = Camera(size[1], size[0], 14, 9, 6, 2, look_at(np.array(position), np.zeros(3)))
-    return Photo(camera, rgba, depth=random.uniform(-1, 3, size).clip(0).astype(np.float32))
+    valid, depth = torch.rand(2, *shape, generator=generator).numpy()
+    return Photo(camera, rgba, valid=valid > 0.25, depth=(4 * depth - 1).clip(0))

@@ -1,0 +1,47 @@
+"""The self-check, and a step to time a device by. There are no kernels to build, so it is torch that is checked."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from viewsmith.exchange.camera import Camera, look_at
+from viewsmith.methods.checking import check_step
+from viewsmith.methods.contract import Tensors
+from viewsmith.methods.nerf.domain import Cube
+from viewsmith.methods.nerf.field import NerfField
+from viewsmith.methods.nerf.settings import PRESETS
+from viewsmith.methods.rays import camera_rays
+
+_TOLERANCE = 0.08  # Either side may compute in bfloat16, which keeps seven bits.
+
+
+def check_kernels(device: torch.device) -> None:
+    check_step(small_step, device, _TOLERANCE, Path(__file__).with_suffix(".json"))
+
+
+def small_step(device: torch.device) -> Tensors:
+    return {"pixels": _field(device).render(_camera()).rgba}
+
+
+def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
+    """A batch of 16 × `size` rays, forwards and backwards."""
+    field, rays = _field(device), camera_rays(_camera().resized(16, size), device)
+
+    def step() -> Tensor:
+        for _, chunk in field.chunks(rays):
+            loss = torch.stack([each.rgba for each in field.trace(chunk)]).mean()
+            loss.backward()
+        return loss.detach()
+
+    return step
+
+
+def _field(device: torch.device) -> NerfField:
+    return NerfField.untrained(PRESETS["small"], Cube(1.0, 0.0, has_background=False), device)
+
+
+def _camera() -> Camera:
+    return Camera(8, 8, 8, 8, 4, 4, look_at(np.array([2.0, 1.0, 1.0]), np.zeros(3)))

@@ -1,0 +1,44 @@
+"""The self-checks pass on the emulated GPU, and fail when one of its kernels is spoilt."""
+
+import ctypes
+import re
+
+import pytest
+from gpu_emulator.fake_gpu import FakeGpu
+from gpu_emulator.memory import GPU
+from spoilt_steps import SPOILT
+
+from viewsmith.exchange.settings import METHODS
+from viewsmith.methods import load_method
+from viewsmith.methods.checking import WrongResults
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_self_check_passes(sm, method):
+    with FakeGpu(sm):
+        load_method(method).check_kernels(GPU)
+
+
+@pytest.mark.parametrize("fault", [fault for fault in SPOILT if "the rate" not in fault])  # The CPU's tests try each.
+def test_a_spoilt_step_fails_the_check(sm, fault, monkeypatch):
+    check, words = SPOILT[fault](monkeypatch, GPU)
+    with FakeGpu(sm, races=False), pytest.raises(WrongResults, match=f"{words}.* differ from the CPU's"):
+        check.check_kernels(GPU)
+
+
+@pytest.mark.parametrize("method", ["splats", "ngp"])
+def test_a_wrong_instruction_fails_the_check(sm, method):
+    gpu = FakeGpu(sm, races=False, edit=lambda text: re.sub(r"\bsqrt\.approx(\.ftz)?\.f32", "abs.f32", text))
+    with gpu, pytest.raises(WrongResults):
+        load_method(method).check_kernels(GPU)
+
+
+def test_losing_the_splats_that_a_full_list_leaves_out_fails_the_check(sm):
+    class Forgetful(FakeGpu):
+        def launch(self, kernel, grid, bits):
+            super().launch(kernel, grid, bits)
+            if kernel.name == "list_pairs":  # Its last argument, before Triton's own two, gets their place and count.
+                ctypes.memset(bits[-3], 0, 8)
+
+    with Forgetful(sm, races=False), pytest.raises(WrongResults, match="losses of step 2 differ"):
+        load_method("splats").check_kernels(GPU)
