@@ -1,5 +1,5 @@
 import sys
 
-from .background import run_and_exit
+from .commands.main import run_and_exit
 
 run_and_exit(sys.argv[1:])

@@ -31,4 +31,4 @@ if __name__ == "__main__":
     backend_folder, *arguments = sys.argv[sys.argv.index("--") + 1 :]
     _load_package("viewsmith", Path(backend_folder))
     addon = _load_package("viewsmith_addon", Path(__file__).parent)
-    importlib.import_module(f"{addon}.background").run_and_exit(arguments)
+    importlib.import_module(f"{addon}.commands.main").run_and_exit(arguments)

@@ -1,18 +1,19 @@
 """What the add-on adds to Blender, and takes away again."""
 
 import atexit
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import bpy
 from bpy.app.handlers import persistent
 
-from . import background
 from .engine.client import close_client
 from .engine.render_engine import ViewsmithEngine, offer_panels
 from .engine.viewport import stop_polling
+from .jobs.edits import edits
+from .jobs.runner import runner
 from .operators import datasets, installing, objects, refining, results, training
-from .operators.edits import edits
-from .operators.runner import runner
 from .scene.projects import find_run, retarget_paths, store_path
 from .scene.results import follow_frame, show_result
 from .ui import icons, panels
@@ -77,24 +78,27 @@ _HANDLERS = {
 }
 
 
-def register() -> None:
+def register(command_line: Callable[[list[str]], int] | None = None) -> None:
+    """`command_line` answers `blender --command viewsmith`."""
     for each in _CLASSES:
         bpy.utils.register_class(each)
     bpy.types.Scene.viewsmith = bpy.props.PointerProperty(type=Settings)  # type: ignore[attr-defined]
     for event, handler in _HANDLERS.items():
         getattr(bpy.app.handlers, event).append(handler)
     offer_panels(True)
-    _cli_commands.append(bpy.utils.register_cli_command("viewsmith", background.main))
+    if command_line:
+        _cli_commands.append(bpy.utils.register_cli_command("viewsmith", command_line))
     # As a Python module, Blender disables no add-on on its way out, and crashes on the callbacks that are left.
     atexit.register(unregister)
 
 
 def unregister() -> None:
-    if not _cli_commands:
+    if not Settings.is_registered:  # type: ignore[attr-defined]
         return
     _end_all_work()
     atexit.unregister(unregister)
-    bpy.utils.unregister_cli_command(_cli_commands.pop())
+    while _cli_commands:
+        bpy.utils.unregister_cli_command(_cli_commands.pop())
     offer_panels(False)
     for event, handler in _HANDLERS.items():
         getattr(bpy.app.handlers, event).remove(handler)
@@ -102,3 +106,13 @@ def unregister() -> None:
     for each in reversed(_CLASSES):
         bpy.utils.unregister_class(each)
     icons.release()
+
+
+@contextmanager
+def addon_registered() -> Iterator[None]:
+    """For commands that read the panel's settings. Under `blender --command` the add-on is enabled already."""
+    with ExitStack() as stack:
+        if not hasattr(bpy.context.scene, "viewsmith"):
+            register()
+            stack.callback(unregister)
+        yield

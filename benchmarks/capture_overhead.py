@@ -18,10 +18,10 @@ import numpy as np
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.transforms import read_transforms, split_file
-from viewsmith_addon.scene.blend_files import open_scene
-from viewsmith_addon.scene.cameras import pose_camera, set_render_grid
-from viewsmith_addon.scene.capture import capture
-from viewsmith_addon.scene.demo_scene import build_demo_scene
+from viewsmith_addon.blender.blend_files import open_scene
+from viewsmith_addon.blender.cameras import pose_camera, set_render_grid
+from viewsmith_addon.capture.dataset import capture
+from viewsmith_addon.commands.demo.lighthouse import build_demo_scene
 
 
 def plain_renders(scene: Any, cameras: list[Camera], samples: int, folder: Path) -> None:

@@ -12,8 +12,8 @@ import bpy
 import numpy as np
 
 import viewsmith_addon
-from viewsmith_addon.scene.colour import stored_pixels
-from viewsmith_addon.scene.demo_scene import build_demo_scene
+from viewsmith_addon.blender.colour import stored_pixels
+from viewsmith_addon.commands.demo.lighthouse import build_demo_scene
 from viewsmith_addon.scene.projects import run_of
 
 blender: Any = bpy

@@ -17,7 +17,7 @@ import bpy
 # isort: split
 from mathutils import Vector
 
-from viewsmith_addon.scene.modelling import Part, animate_camera, around, light_by_sun, paint, pattern
+from viewsmith_addon.commands.demo.modelling import Part, animate_camera, around, light_by_sun, paint, pattern
 
 FRAMES = 250
 _COLOURS = ((0.7, 0.05, 0.03), (0.03, 0.2, 0.6), (0.8, 0.55, 0.04), (0.05, 0.4, 0.12), (0.45, 0.08, 0.5))

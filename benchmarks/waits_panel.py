@@ -28,7 +28,7 @@ def _enable(bench: Bench, bpy: Any) -> Wait:
 
 def _with_field(bench: Bench, bpy: Any) -> None:
     """The run in a project, and a camera at 1080p that moves through the dataset's."""
-    from viewsmith_addon.scene.cameras import pose_camera, set_render_grid
+    from viewsmith_addon.blender.cameras import pose_camera, set_render_grid
 
     _enable(bench, bpy)
     many_splats(replace(bench, scale=1), bench.scratch / "project/runs/splats-1")

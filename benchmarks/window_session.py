@@ -88,7 +88,7 @@ def until(condition: Callable[[], object]) -> Script:
 
 
 def job_ends() -> Script:
-    runner = addon("operators.runner").runner
+    runner = addon("jobs.runner").runner
     assert runner.is_busy, "The button blocked Blender, or started nothing."
     yield from until(lambda: not runner.is_busy)
     assert runner.status.failure is None, runner.status.failure
@@ -114,7 +114,7 @@ def set_up() -> Script:
     blender.ops.extensions.package_install_files(filepath=str(ZIP), repo="user_default", enable_on_install=True)
     blender.data.batch_remove(list(blender.data.objects))
     scene, artist = blender.context.scene, Artist()
-    addon("scene.demo_scene").build_demo_scene(scene, 256, 8)
+    addon("commands.demo.lighthouse").build_demo_scene(scene, 256, 8)
     scene.viewsmith.views, scene.viewsmith.test_views, scene.viewsmith.size, scene.viewsmith.seconds = 30, 1, 256, 20
     scene.viewsmith.method = METHOD
     blender.ops.wm.save_as_mainfile(filepath=str(OUT / "lighthouse.blend"))
@@ -129,12 +129,12 @@ def set_up() -> Script:
 
 
 def train_and_compare(artist: Artist) -> Script:
-    runner = addon("operators.runner").runner
+    runner = addon("jobs.runner").runner
 
     def is_training() -> bool:
         return bool(runner.status.progress and runner.status.progress.step)
 
-    ticks = record_times(addon("operators.runner"), "tick", is_training)
+    ticks = record_times(addon("jobs.runner"), "tick", is_training)
     draws = record_times(addon("ui.panels"), "draw_status", is_training)
     yield from artist.press("viewsmith.run_all")
     yield from until(lambda: not runner.is_busy or (is_training() and runner.status.progress.fraction > 0.6))

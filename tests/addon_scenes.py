@@ -8,9 +8,9 @@ import bpy
 import numpy as np
 
 from viewsmith.exchange.camera import look_at
-from viewsmith_addon.operators.runner import runner, tick
-from viewsmith_addon.operators.session import Session
-from viewsmith_addon.scene.colour import stored_pixels
+from viewsmith_addon.blender.colour import stored_pixels
+from viewsmith_addon.jobs.runner import runner, tick
+from viewsmith_addon.jobs.session import Session
 
 FIRST, CUT, LAST = 11, 14, 15
 

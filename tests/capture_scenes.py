@@ -14,11 +14,11 @@ from mathutils import Vector
 from viewsmith.exchange.camera import look_at
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.transforms import read_transforms, split_file
-from viewsmith_addon.scene import staging
-from viewsmith_addon.scene.blend_files import open_scene
-from viewsmith_addon.scene.capture import capture
-from viewsmith_addon.scene.rigs import plan_views, read_brief
-from viewsmith_addon.scene.studio import Studio
+from viewsmith_addon.blender.blend_files import open_scene
+from viewsmith_addon.capture import staging
+from viewsmith_addon.capture.dataset import capture
+from viewsmith_addon.capture.view_renderer import Studio
+from viewsmith_addon.rigs.planning import plan_views, read_brief
 
 TINY = CaptureSettings(rig="sphere", views=3, test_views=1, size=(24, 24), samples=2)
 BACKEND = [os.environ.get("VIEWSMITH_PYTHON", sys.executable), "-m", "viewsmith"]

@@ -1,1 +1,0 @@
-"""The VIEWSMITH render engine."""

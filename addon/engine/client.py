@@ -4,7 +4,7 @@ import threading
 
 from viewsmith.exchange.errors import ViewsmithError
 
-from ..ui.preferences import current_backend, needs_refresh
+from ..preferences import current_backend, needs_refresh
 from ..worker.field_client import FieldClient
 
 _lock = threading.RLock()  # F12 comes from a thread of its own.

@@ -11,8 +11,9 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import explain
 from viewsmith.exchange.requests import NO_DEPTH, cropped
 
-from ..scene.cameras import camera_of
-from ..scene.settings import ENGINE, subject_of
+from ..blender.cameras import camera_of
+from ..blender.marking import ENGINE
+from ..scene.settings import subject_of
 from .client import shared_client
 from .viewport import Viewport
 

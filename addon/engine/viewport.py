@@ -11,8 +11,8 @@ from gpu_extras.presets import draw_texture_2d
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import explain
 
+from ..blender.redrawing import redraw
 from ..scene.settings import subject_of
-from ..ui.redrawing import redraw
 from ..worker.field_client import SharpeningPicture
 from .client import shared_client
 

@@ -8,11 +8,11 @@ import bpy
 
 from viewsmith.exchange.errors import ViewsmithError, explain, wants_traceback
 
-from ..ui.preferences import current_backend
-from ..ui.redrawing import redraw
+from ..blender.redrawing import redraw
+from ..jobs.runner import runner
+from ..jobs.session import Session
+from ..preferences import current_backend
 from ..worker.job import Steps
-from .runner import runner
-from .session import Session
 
 UNDOABLE: Any = {"UNDO"}
 NOT_UNDOABLE: Any = set()

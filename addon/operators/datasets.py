@@ -8,28 +8,11 @@ import bpy
 from viewsmith.exchange.capture import PRESETS
 from viewsmith.exchange.errors import ViewsmithError
 
-from ..scene.dataset_import import show_dataset
-from ..scene.projects import ANCHOR_KEY, absolute, anchor_of, dataset_of, portable, project_of
-from ..scene.sequences import editable_cameras
-from ..worker.backend import Backend
+from ..jobs import steps
+from ..jobs.session import Session
+from ..scene.projects import absolute, dataset_of, project_of
 from ..worker.job import Steps
-from . import steps
 from .base import Action, FileAction, has_backend, idle
-from .session import Session
-
-
-def _import(session: Session, backend: Backend, dataset: Path) -> Steps[str]:
-    staged = session.project.staged(dataset)
-    result = yield backend.command("Reading the dataset", "stage", dataset, "--out", staged)
-    scene = session.scene
-    if anchor_of(scene, dataset) is None:
-        collection = show_dataset(scene, staged, dataset.name if dataset.is_dir() else dataset.parent.name)
-        for camera in editable_cameras(collection.objects):
-            for background in camera.background_images:
-                background.image.filepath = portable(absolute(background.image.filepath))
-        next(obj for obj in collection.objects if obj.parent is None)[ANCHOR_KEY] = portable(dataset)
-    scene.viewsmith.source, scene.viewsmith.dataset_path = "dataset", portable(dataset)
-    return f"Imported {len(result['names'])} views, and took their resolution. Now animate a camera."
 
 
 def _required(path: str, what: str) -> Path:
@@ -47,7 +30,7 @@ class ImportDataset(FileAction):
 
     def plan(self, session: Session) -> Steps[str]:
         dataset = _required(self.chosen_path or session.settings.dataset_path, "dataset")
-        return (yield from _import(session, (yield from steps.ready_backend()), dataset))
+        return (yield from steps.import_dataset(session, (yield from steps.ready_backend()), dataset))
 
 
 class SolvePoses(FileAction):
@@ -61,7 +44,7 @@ class SolvePoses(FileAction):
         photos = _required(self.directory or self.filepath, "folder of photographs")
         backend, dataset = (yield from steps.ready_backend()), session.project.new_solved()
         yield backend.command("Solving cameras", "poses", photos, "--out", dataset)
-        return (yield from _import(session, backend, dataset))
+        return (yield from steps.import_dataset(session, backend, dataset))
 
 
 class ExportDataset(FileAction):

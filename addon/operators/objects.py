@@ -13,17 +13,17 @@ from viewsmith.exchange.files.names import (
 from viewsmith.exchange.transforms import read_transforms
 from viewsmith.exchange.view_table import ViewTable
 
-from ..scene import rig_preview
-from ..scene.colour import measure_view
+from ..blender.colour import measure_view
+from ..jobs import steps
+from ..jobs.session import Session
 from ..scene.dataset_import import world_from_dataset
+from ..scene.overlays import rig_preview
 from ..scene.projects import absolute, anchor_of, dataset_of, placement_of, project_of, run_of
 from ..scene.settings import capture_settings, view_table_file
 from ..scene.splats import import_splats
 from ..scene.turntable import add_turntable
 from ..worker.job import Steps
-from . import steps
 from .base import Action, FileAction, JobAction
-from .session import Session
 
 
 def _selection(context: Any) -> tuple[str, ...]:

@@ -8,16 +8,17 @@ import bpy
 from viewsmith.exchange.comparison import REPORT_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
 
+from ..blender.marking import ENGINE
 from ..engine.client import close_client, shared_client
+from ..jobs import steps
+from ..jobs.session import Session
 from ..scene.projects import run_of
 from ..scene.results import composite, show_result
 from ..scene.sequences import new_strip_scene
-from ..scene.settings import ENGINE, real_engine, subject_of
+from ..scene.settings import real_engine, subject_of
 from ..worker.job import Steps
 from ..worker.project import Shot
-from . import steps
 from .base import NOT_UNDOABLE, Action, JobAction, has_backend, idle
-from .session import Session
 
 
 def _shot(scene: Any) -> Shot:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from ..jobs import steps
+from ..jobs.runner import runner
+from ..jobs.session import Session
 from ..scene.projects import dataset_of, project_of, run_of
 from ..worker.backend import Backend
 from ..worker.job import Steps
 from ..worker.project import Run, Shot
-from . import steps
 from .base import NOT_UNDOABLE, Action, JobAction, has_backend, idle
-from .runner import runner
-from .session import Session
 
 
 def _render_and_show(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import bpy
 
-from .marking import is_marked, mark
+from ..blender.marking import is_marked, mark
 from .sequences import align
 
 _COLUMN = 220

@@ -18,15 +18,16 @@ from viewsmith.exchange.ply import read_vertices
 from viewsmith.exchange.requests import rows_of
 from viewsmith.exchange.transforms import POINTS_FILE, read_transforms
 
-from ..worker.subject import Placement
-from .cameras import pose_camera, set_render_grid
-from .marking import mark
-from .photographs import FRAME_SHAPE
-from .rig_preview import drawing_size
-from .surfaces import Array
+from ..blender.cameras import pose_camera, set_render_grid
+from ..blender.marking import (
+    FRAME_SHAPE,
+    ROOT_FROM_DATASET,
+    mark,
+)
+from ..blender.surfaces import Array
+from ..worker.placement import Placement
+from .overlays.rig_preview import drawing_size
 
-# On the root. Blender's own matrices have too few digits for map coordinates, and a custom property has enough.
-_ROOT_FROM_DATASET = "viewsmith_root_from_dataset"
 _FAR = 100  # In units of the cameras' own extent.
 
 
@@ -40,7 +41,7 @@ def show_dataset(scene: bpy.types.Scene, staged: Path, name: str = "Dataset") ->
     collection = bpy.data.collections.new(name)
     scene.collection.children.link(collection)
     root = _add(collection, name, None, None)
-    root[_ROOT_FROM_DATASET] = root_from_dataset.ravel().tolist()
+    root[ROOT_FROM_DATASET] = root_from_dataset.ravel().tolist()
     set_render_grid(scene, cameras[0])
     size = drawing_size(cameras)
     for view_name, frame, camera in zip(facts["names"], frames, cameras, strict=True):
@@ -56,12 +57,12 @@ def show_dataset(scene: bpy.types.Scene, staged: Path, name: str = "Dataset") ->
 
 
 def dataset_roots(scene: bpy.types.Scene) -> list[bpy.types.Object]:
-    return [obj for obj in scene.objects if obj.get(_ROOT_FROM_DATASET)]
+    return [obj for obj in scene.objects if obj.get(ROOT_FROM_DATASET)]
 
 
 def world_from_dataset(root: Any) -> Array:
     """[4, 4]: where the dataset's own frame now lies, however the artist has moved, turned or scaled its `root`."""
-    return np.array(root.matrix_world, np.float64) @ np.array(root[_ROOT_FROM_DATASET]).reshape(4, 4)
+    return np.array(root.matrix_world, np.float64) @ np.array(root[ROOT_FROM_DATASET]).reshape(4, 4)
 
 
 def placement_under(root: Any) -> Placement:

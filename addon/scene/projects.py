@@ -10,11 +10,11 @@ import bpy
 
 from viewsmith.exchange.errors import ViewsmithError
 
+from ..blender.marking import DATASET_PATH
+from ..worker.placement import Placement
 from ..worker.project import Project, Run
-from ..worker.subject import Placement
 from .dataset_import import dataset_roots, placement_under
 
-ANCHOR_KEY = "viewsmith_dataset"  # On the object that carries an imported dataset's frame: the dataset's path.
 _storing = threading.Event()
 
 
@@ -96,8 +96,8 @@ def dataset_of(scene: Any) -> Path:
 
 def anchor_of(scene: Any, dataset: Path) -> Any:
     """The object that carries an imported dataset's frame, if there is one."""
-    anchors = (obj for obj in dataset_roots(scene) if obj.get(ANCHOR_KEY))
-    return next((obj for obj in anchors if absolute(obj[ANCHOR_KEY]).resolve() == dataset.resolve()), None)
+    anchors = (obj for obj in dataset_roots(scene) if obj.get(DATASET_PATH))
+    return next((obj for obj in anchors if absolute(obj[DATASET_PATH]).resolve() == dataset.resolve()), None)
 
 
 def placement_of(scene: Any, dataset: Path) -> Placement:
@@ -109,7 +109,7 @@ def retarget_paths(blend: str) -> list[tuple[Any, str, str]]:
     """Before saving as `blend`. Blender does this for its own paths only. Returns each holder, key and old value."""
     scenes: Any = bpy.data.scenes
     holders = [(scene.viewsmith, key) for scene in scenes for key in ("project_dir", "dataset_path")]
-    holders += [(obj, ANCHOR_KEY) for obj in bpy.data.objects if obj.get(ANCHOR_KEY)]
+    holders += [(obj, DATASET_PATH) for obj in bpy.data.objects if obj.get(DATASET_PATH)]
     changed = []
     for holder, key in holders:
         old = stored_path(holder, key)
@@ -123,11 +123,11 @@ def retarget_paths(blend: str) -> list[tuple[Any, str, str]]:
 
 
 def stored_path(holder: Any, key: str) -> str:
-    return str(holder[key] if key == ANCHOR_KEY else getattr(holder, key))
+    return str(holder[key] if key == DATASET_PATH else getattr(holder, key))
 
 
 def store_path(holder: Any, key: str, path: str) -> None:
-    if key == ANCHOR_KEY:
+    if key == DATASET_PATH:
         holder[key] = path
         return
     _storing.set()

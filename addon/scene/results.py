@@ -14,8 +14,8 @@ from viewsmith.exchange.files.names import (
 )
 from viewsmith.exchange.pictures import encode_png, wipe
 
+from ..blender.colour import stored_pixels
 from ..worker.project import Run, Shot
-from .colour import stored_pixels
 from .compositing import align_field, field_nodes, wire_field
 from .projects import find_run, portable
 from .sequences import editable_cameras, fill_strip_scene, hide_backgrounds, point_image, show_background

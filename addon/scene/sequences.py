@@ -10,7 +10,11 @@ from viewsmith.exchange.files.names import (
     frame_name,
 )
 
-from .marking import is_marked, mark
+from ..blender.marking import (
+    STRIP_SHOT,
+    is_marked,
+    mark,
+)
 
 
 def point_image(image: Any, name: str, filepath: str, source: str) -> Any:
@@ -79,7 +83,7 @@ def fill_strip_scene(edit: Any, folder: str, frame_start: int, frames: int, size
     strips = editor.strips if hasattr(editor, "strips") else editor.sequences
     ours = [strip for strip in strips if strip.type == "IMAGE" and is_marked(strip)]
     shape = [frame_start, frames, *size]
-    if ours and list(edit.get("viewsmith_shot", ())) == shape:
+    if ours and list(edit.get(STRIP_SHOT, ())) == shape:
         for strip in ours:
             strip.directory = f"{folder}/"
         return
@@ -90,6 +94,6 @@ def fill_strip_scene(edit: Any, folder: str, frame_start: int, frames: int, size
     mark(strip)
     for number in range(2, frames + 1):
         strip.elements.append(frame_name(number))
-    edit["viewsmith_shot"] = shape
+    edit[STRIP_SHOT] = shape
     edit.frame_start, edit.frame_end, edit.frame_current = frame_start, frame_start + frames - 1, frame_start
     edit.render.resolution_x, edit.render.resolution_y, edit.render.resolution_percentage = *size, 100

@@ -11,12 +11,11 @@ from viewsmith.exchange.capture import MIN_SIDE_PX, CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.requests import Rows, Source, rows_of
 
+from ..blender.colour import measure_view
+from ..blender.marking import ENGINE
+from ..worker.placement import Placement, Subject
 from ..worker.project import VIEW_FILE, Run
-from ..worker.subject import Placement, Subject
-from .colour import measure_view
 from .projects import placement_of, run_of
-
-ENGINE = "VIEWSMITH"
 
 
 def real_engine(scene: Any) -> str:

@@ -13,7 +13,7 @@ from viewsmith.exchange.splat_ply import BASE_FUNCTION, Splats, read_splats
 from viewsmith.exchange.srgb import linear_from_srgb, srgb_from_linear
 from viewsmith.exchange.view_table import Colours
 
-from .marking import mark
+from ..blender.marking import mark
 
 ColourMap = Callable[[Colours], Colours]
 

@@ -9,10 +9,10 @@ import numpy as np
 from viewsmith.exchange.camera import Camera, focus_of, look_at
 from viewsmith.exchange.errors import ViewsmithError
 
-from .cameras import camera_of, shot_frames, viewport_depsgraph
-from .marking import mark
-from .subject import find_subject
-from .surfaces import Array, read_surfaces
+from ..blender.cameras import camera_of, shot_frames, viewport_depsgraph
+from ..blender.marking import mark
+from ..blender.surfaces import Array, read_surfaces
+from ..rigs.subject import find_subject
 
 _ELEVATION = math.radians(25)
 _MARGIN = 1.05

@@ -8,12 +8,12 @@ import bpy
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.refinement import History
 
-from ..operators.runner import runner
-from ..scene import coverage
+from ..blender.marking import ENGINE
+from ..jobs.runner import runner
+from ..scene.overlays import coverage
+from ..scene.overlays.rig_preview import is_shown
 from ..scene.projects import find_run, project_of
 from ..scene.results import COMPARED_VIEWS
-from ..scene.rig_preview import is_shown
-from ..scene.settings import ENGINE
 from ..scene.turntable import camera_may_move
 from . import icons
 from .status import backend_problem, draw_backend, draw_status, paragraph, picture

@@ -11,11 +11,11 @@ from viewsmith.exchange.files.names import (
     PREVIEW_FILE,
 )
 
-from ..operators.runner import runner
-from ..operators.steps import PREVIEW_FOLDER
+from ..jobs.runner import runner
+from ..jobs.steps import PREVIEW_FOLDER
+from ..preferences import current_backend, matches_gpu, private_installation
 from ..worker.installation import expected_gigabytes
 from . import icons
-from .preferences import current_backend, matches_gpu, private_installation
 
 _UNIT_PX = 20
 _LETTER_PX = 5.8

@@ -15,8 +15,8 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.requests import Pixels, Reply, Request, cropped
 
 from .backend import Backend
+from .placement import Subject
 from .process import Worker
-from .subject import Subject
 
 _SECONDS_A_REQUEST = 0.04  # A move waits for the request in hand, then for its own.
 _SECONDS_TO_WAIT = 0.12

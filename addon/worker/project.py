@@ -1,12 +1,14 @@
 """A project folder. Whatever is known about its runs is read from it, so it outlasts undo and unsaved files."""
 
 import hashlib
+import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.comparison import SCORES_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.versions import read_versioned, write_versioned
@@ -16,6 +18,8 @@ from viewsmith.exchange.transforms import split_file
 
 T = TypeVar("T")
 VIEW_FILE = "view_table.npz"
+CAPTURE_FOLDER = ".capture"  # Hidden, since Instant-NGP trains on every JSON file that it finds beside a dataset.
+CAPTURE_RECORD = Path(CAPTURE_FOLDER, "capture.json")
 _SHOT_VERSION = 1
 
 
@@ -140,6 +144,14 @@ class Run:
     @property
     def comparison(self) -> Comparison | None:
         return _read(Comparison.load, self.comparison_folder / SCORES_FILE)
+
+    def remember_capture(self) -> None:
+        """The run keeps the view transform, scene and moment that its pictures had, whatever is captured later."""
+        for name in (VIEW_FILE, CAPTURE_RECORD):
+            if (self.project.dataset / name).exists():
+                (self.folder / name).parent.mkdir(exist_ok=True)
+                with replacing(self.folder / name) as partial:
+                    shutil.copyfile(self.project.dataset / name, partial)
 
     def keep_comparison(self, comparison: Comparison) -> None:
         comparison.save(self.comparison_folder / SCORES_FILE)

@@ -5,7 +5,7 @@ import bpy
 import pytest
 from addon_scenes import press, tick_until
 
-from viewsmith_addon.operators.runner import runner
+from viewsmith_addon.jobs.runner import runner
 from viewsmith_addon.operators.training import Capture
 from viewsmith_addon.scene.projects import project_of
 

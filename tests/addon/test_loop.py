@@ -7,9 +7,9 @@ from addon_scenes import CUT, FIRST, LAST, background_file, f12, is_alive, level
 
 import viewsmith_addon
 from viewsmith.exchange.run_record import read_record
-from viewsmith_addon.operators.runner import runner, tick
+from viewsmith_addon.blender.cameras import camera_of, shot_cameras
+from viewsmith_addon.jobs.runner import runner, tick
 from viewsmith_addon.operators.training import Capture, Train
-from viewsmith_addon.scene.cameras import camera_of, shot_cameras
 from viewsmith_addon.scene.projects import project_of, run_of
 
 

@@ -8,12 +8,12 @@ import bpy
 from addon_scenes import levels
 
 from viewsmith.exchange.run_record import read_record
-from viewsmith_addon.background import background_command
+from viewsmith_addon.jobs.background import background_command
 from viewsmith_addon.scene.projects import project_of, run_of
 
 CRASHING = """
 import functools, os, subprocess, sys, bpy, viewsmith_addon
-from viewsmith_addon.operators.runner import runner
+from viewsmith_addon.jobs.runner import runner
 viewsmith_addon.register()
 bpy.ops.wm.open_mainfile(filepath=sys.argv[1])
 settings = bpy.context.scene.viewsmith

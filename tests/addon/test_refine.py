@@ -2,10 +2,10 @@ import bpy
 from addon_scenes import press, tick_until
 
 from viewsmith.exchange.run_record import read_record
+from viewsmith_addon.blender.marking import is_marked
+from viewsmith_addon.capture.dataset import captured_as
+from viewsmith_addon.jobs.runner import runner
 from viewsmith_addon.operators.refining import Refine
-from viewsmith_addon.operators.runner import runner
-from viewsmith_addon.scene.capture import captured_as
-from viewsmith_addon.scene.marking import is_marked
 from viewsmith_addon.scene.projects import project_of, run_of
 
 

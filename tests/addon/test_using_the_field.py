@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from addon_scenes import CUT, FIRST, add_block, background_file, colour_error, f12, is_alive, levels, psnr
 
+from viewsmith_addon.blender.cameras import shot_cameras
+from viewsmith_addon.blender.colour import display_from_linear, measure_view
 from viewsmith_addon.engine.client import shared_client
 from viewsmith_addon.engine.viewport import viewport_camera
-from viewsmith_addon.scene.cameras import shot_cameras
-from viewsmith_addon.scene.colour import display_from_linear, measure_view
 from viewsmith_addon.scene.compositing import _tree_and_output, field_nodes
 from viewsmith_addon.scene.projects import project_of
 from viewsmith_addon.scene.settings import subject_of

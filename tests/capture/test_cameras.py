@@ -6,7 +6,7 @@ import pytest
 from capture_scenes import add, add_camera, aim, blender_pixels, frames_of, pixels, points_in_view, run_capture, save
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith_addon.scene.cameras import camera_of, pose_camera, set_render_grid, shot_cameras
+from viewsmith_addon.blender.cameras import camera_of, pose_camera, set_render_grid, shot_cameras
 
 EXACT_PX = 0.01
 CASES = {

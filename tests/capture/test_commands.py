@@ -26,8 +26,9 @@ from viewsmith.exchange.capture import PRESETS, CaptureSettings
 from viewsmith.exchange.capture_arguments import Parser, add_capture_arguments, arguments_for, settings_from
 from viewsmith.exchange.events import EventReader, Failure, Progress
 from viewsmith.exchange.transforms import read_transforms
-from viewsmith_addon import background
-from viewsmith_addon.scene.blend_files import save_copy
+from viewsmith_addon.blender.blend_files import save_copy
+from viewsmith_addon.commands import main
+from viewsmith_addon.jobs.background import background_command
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def blend(scene, tmp_path):
 
 def last_event(tmp_path, *arguments):
     events = tmp_path / "events.jsonl"
-    code = background.main([f"--events={events}", *map(str, arguments)])
+    code = main.main([f"--events={events}", *map(str, arguments)])
     last = EventReader(events).read()[-1]
     assert code == isinstance(last, Failure)
     return last
@@ -155,7 +156,7 @@ def test_a_scene_other_than_the_active_one_can_be_captured(blend, tmp_path):
 
 
 def start(tmp_path, *arguments):
-    command = [*background.background_command(), f"--events={tmp_path}/worker.jsonl", "--stop-with-stdin"]
+    command = [*background_command(), f"--events={tmp_path}/worker.jsonl", "--stop-with-stdin"]
     return subprocess.Popen([*command, *map(str, arguments)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
 
 

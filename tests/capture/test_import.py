@@ -20,10 +20,10 @@ from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.transforms import POINTS_FILE, Frame, Transforms, read_transforms, write_transforms
-from viewsmith_addon import background
-from viewsmith_addon.scene.cameras import camera_of
+from viewsmith_addon.blender.cameras import camera_of
+from viewsmith_addon.blender.marking import is_marked, mark
+from viewsmith_addon.commands import main
 from viewsmith_addon.scene.dataset_import import dataset_roots, show_dataset
-from viewsmith_addon.scene.marking import is_marked, mark
 
 PHOTOS = {"rig": "cameras", "photographs": True, "size": (100, 100)}
 
@@ -76,7 +76,7 @@ def test_a_dataset_in_map_coordinates_stands_upright_and_exact_and_its_shot_lead
     (root,) = dataset_roots(scene)
     root.location, root.rotation_euler, root.scale, scene.frame_end = (1, 2, 3), (0.3, 0, 1), (2, 2, 2), 1
     shot = ["shot", str(save(tmp_path / "scene.blend")), f"--out={tmp_path}/shot.json", f"--relative-to={root.name}"]
-    assert background.main(shot) == 0
+    assert main.main(shot) == 0
     (frame,) = read_transforms(tmp_path / "shot.json").frames
     assert np.abs(frame.camera.project(points)[0] - cameras[0].project(points)[0]).max() < 0.01
 
@@ -94,7 +94,7 @@ def test_photographs_of_mixed_shapes_come_back_out_with_their_cameras(scene, tmp
 
 def put_photograph(camera, path, rgba):
     background = camera.data.background_images.new()
-    background.image = bpy.data.images.load(str(write_picture(path, rgba)))
+    main.image = bpy.data.images.load(str(write_picture(path, rgba)))
     return background
 
 

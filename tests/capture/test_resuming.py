@@ -11,8 +11,8 @@ from capture_scenes import add, add_camera, aim, contents, frames_of, pixels, ru
 from viewsmith.exchange.capture import Shard
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.folders import claim_folder
-from viewsmith_addon.scene.blend_files import save_copy
-from viewsmith_addon.scene.marking import mark
+from viewsmith_addon.blender.blend_files import save_copy
+from viewsmith_addon.blender.marking import mark
 
 
 @pytest.fixture

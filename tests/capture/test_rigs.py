@@ -9,10 +9,10 @@ from capture_scenes import TINY, add, add_camera, aim, plan
 from viewsmith.exchange.capture import RIGS
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.transforms import shared_angle_x
-from viewsmith_addon.scene.cameras import shot_cameras
-from viewsmith_addon.scene.placement import NERF_SYNTHETIC_ANGLE
-from viewsmith_addon.scene.rig_preview import hide_rig, is_shown, show_rig
-from viewsmith_addon.scene.surfaces import box_corners
+from viewsmith_addon.blender.cameras import shot_cameras
+from viewsmith_addon.blender.surfaces import box_corners
+from viewsmith_addon.rigs.viewpoints import NERF_SYNTHETIC_ANGLE
+from viewsmith_addon.scene.overlays.rig_preview import hide_rig, is_shown, show_rig
 
 
 def assert_framed(cameras, low, high):

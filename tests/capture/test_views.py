@@ -11,10 +11,10 @@ from capture_scenes import TINY, add, add_camera, aim, contents, frames_of, pixe
 
 from viewsmith.exchange.ply import read_vertices
 from viewsmith.exchange.transforms import read_transforms
-from viewsmith_addon.scene.blend_files import missing_files
-from viewsmith_addon.scene.capture import capture
-from viewsmith_addon.scene.marking import mark
-from viewsmith_addon.scene.versions import set_file_format
+from viewsmith_addon.blender.blend_files import missing_files
+from viewsmith_addon.blender.compat import set_file_format
+from viewsmith_addon.blender.marking import mark
+from viewsmith_addon.capture.dataset import capture
 
 NEEDS_OPENGL = pytest.mark.skipif(
     sys.platform == "linux" and not ctypes.util.find_library("EGL_mesa"), reason="Eevee needs Mesa's EGL library"

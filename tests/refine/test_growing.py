@@ -11,10 +11,10 @@ from capture_scenes import TINY, add, add_camera, aim, empty_scene, frames_of, r
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.view_table import ViewTable
-from viewsmith_addon.scene.blend_files import open_scene
-from viewsmith_addon.scene.capture import set_up_studio
-from viewsmith_addon.scene.growing import GrowingCapture
-from viewsmith_addon.scene.rigs import plan_candidates
+from viewsmith_addon.blender.blend_files import open_scene
+from viewsmith_addon.capture.dataset import set_up_studio
+from viewsmith_addon.capture.incremental import GrowingCapture
+from viewsmith_addon.rigs.planning import plan_candidates
 from viewsmith_addon.worker.project import VIEW_FILE, Project
 
 SETTINGS = replace(TINY, frame=1)

@@ -20,7 +20,7 @@ from viewsmith.exchange.refinement import HISTORY_FILE, History
 from viewsmith.exchange.run_record import read_record
 from viewsmith.exchange.transforms import read_transforms, split_file, write_transforms
 from viewsmith.runs import load_run, read_tensors
-from viewsmith_addon.scene.cameras import shot_cameras
+from viewsmith_addon.blender.cameras import shot_cameras
 
 SMALL = ["--size=40x40", "--samples=4", "--test-views=2"]
 TO_THE_BUDGET = ["--target=90", "--max-views=9", "--steps=400"]

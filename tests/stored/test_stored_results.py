@@ -18,9 +18,9 @@ from viewsmith.exchange.events import EventReader, Progress
 from viewsmith.exchange.ply import read_vertices
 from viewsmith.exchange.splat_ply import read_splats
 from viewsmith.exchange.view_table import ViewTable
-from viewsmith_addon.scene import coverage, rig_preview
-from viewsmith_addon.scene.cameras import shot_cameras
+from viewsmith_addon.blender.cameras import shot_cameras
 from viewsmith_addon.scene.compositing import field_nodes
+from viewsmith_addon.scene.overlays import coverage, rig_preview
 from viewsmith_addon.scene.projects import anchor_of, dataset_of, project_of
 from viewsmith_addon.worker.project import Project
 

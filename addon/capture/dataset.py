@@ -1,0 +1,231 @@
+"""A scene becomes a dataset. This changes the scene for good, so it is for a background Blender's copy."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.capture import CaptureSettings, Shard
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Note, Progress, Report, ignore
+from viewsmith.exchange.files.versions import read_versioned, write_versioned
+from viewsmith.exchange.ply import write_points
+from viewsmith.exchange.transforms import (
+    POINTS_FILE,
+    SPLITS,
+    Frame,
+    Transforms,
+    read_transforms,
+    split_file,
+    write_transforms,
+)
+
+from ..blender.blend_files import missing_files
+from ..blender.cameras import scene_cameras
+from ..rigs.planning import PATH_SAMPLES, Brief, plan_views, read_brief
+from ..worker.project import CAPTURE_RECORD
+from . import staging, view_cache
+from .fingerprint import digest
+from .photographs import photograph_of
+from .seed_points import seed_points
+from .view_cache import Order, Receipts
+from .view_renderer import Studio
+
+
+@dataclass(frozen=True)
+class _Job:
+    orders: dict[str, Order]  # Named "train_0001" and so on.
+    make: Callable[[Frame], None]
+    fingerprint: str
+    view_transform: str
+
+
+def capture(
+    scene: bpy.types.Scene,
+    settings: CaptureSettings,
+    out: Path,
+    shard: Shard | None = None,
+    report: Report = ignore,
+    *,
+    make_room: bool = False,
+) -> dict[str, Any]:
+    """Render the views of `shard` that `out` lacks. Whoever finds them all there completes the dataset."""
+    out, shard = out.absolute(), shard or Shard()
+    settings = replace(settings, frame=scene.frame_current if settings.frame is None else settings.frame)
+    if is_refined(out) and not make_room:
+        raise ViewsmithError(
+            f"{out} holds views that refine chose, and a capture would replace them.",
+            "Choose a new or empty folder, or pass --set-aside to keep them under another name.",
+        )
+    report(Progress("Reading the scene", 0))
+    job = (_photograph_job if settings.photographs else _render_job)(scene, settings, out, report)
+    if is_refined(out):
+        set_aside(out, "A capture would replace the views that refining chose", report)
+    kept = Receipts(out, "dataset")
+    record = _record(job, settings)
+    _refuse_to_replace_foreign_files(out, record)
+    unchanged = stored_record(out).get("views") == record["views"] and _is_published(out, record)
+    if kept.missing(job.orders) or not unchanged:
+        split_file(out, "train").unlink(missing_ok=True)
+    own = {name: order for index, (name, order) in enumerate(job.orders.items()) if shard.owns(index)}
+    rendered = kept.fulfil(own, job.make, "Copying photographs" if settings.photographs else "Rendering views", report)
+    missing = len(kept.missing(job.orders))
+    if not missing:
+        kept.discard_others(job.orders)
+        if stored_record(out).get("points") and not record["points"]:
+            (out / POINTS_FILE).unlink(missing_ok=True)
+        store_record(out, record)
+        if not split_file(out, "train").exists():
+            _publish(job, out, record["points"])
+    return {
+        "dataset": str(out),
+        "views": len(job.orders),
+        "rendered": rendered,
+        "missing": missing,
+        "frame": settings.frame,
+        "rig": settings.rig,
+        "seconds_per_view": kept.seconds_each(own),
+        "digest": record["views"],
+    }
+
+
+def captured_as(dataset: Path) -> tuple[CaptureSettings, str]:
+    """The settings, with the frame filled in, and the scene's fingerprint."""
+    try:
+        record = stored_record(dataset)
+        stored = record["settings"] | {name: tuple(record["settings"][name]) for name in ("size", "subject")}
+        return CaptureSettings(**stored), record["fingerprint"]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ViewsmithError(f"{dataset} is not a finished capture of a scene.", "Capture the scene first.") from error
+
+
+def is_refined(dataset: Path) -> bool:
+    return "refined_in" in stored_record(dataset)
+
+
+def set_aside(dataset: Path, reason: str, report: Report) -> None:
+    """Make room for other views, and keep these."""
+    names = (dataset.with_name(f"{dataset.name}-{number}") for number in count(1))
+    aside = dataset.rename(next(name for name in names if not name.exists()))
+    report(Note(f"{reason}. The earlier views are kept in {aside}.", "warning"))
+
+
+def set_up_studio(
+    scene: Any, settings: CaptureSettings, report: Report, path_samples: int = PATH_SAMPLES
+) -> tuple[Studio, Brief]:
+    assert settings.frame is not None
+    with staging.only_cameras(scene, settings.guide):
+        scene.frame_set(settings.frame)
+        brief = read_brief(scene, settings, path_samples)
+    studio = Studio.set_up(scene, settings, settings.frame)
+    if missing := missing_files():
+        text = f"Blender cannot find {missing[0]} ({len(missing)} missing in all), so views may be pink or incomplete."
+        report(Note(text, "warning"))
+    if lacking := _passes(settings) - studio.passes:
+        report(Note(f"{scene.render.engine} gives no {' or '.join(sorted(lacking))} pass.", "warning"))
+    return studio, brief
+
+
+def numbered_frame(camera: Camera, split: str, number: int, studio: Studio, settings: CaptureSettings) -> Frame:
+    suffixes = {"image": ".png", "depth": "_depth.npy", "normal": "_normal.npy", "mask": "_mask.png"}
+    kinds = {"image"} | (_passes(settings) & studio.passes)
+    return Frame(camera, **{kind: f"{split}/{number:04}{suffixes[kind]}" for kind in kinds})
+
+
+def _passes(settings: CaptureSettings) -> set[str]:
+    asked = {"depth": settings.depth, "normal": settings.normals, "mask": settings.masks}
+    return {name for name, is_asked in asked.items() if is_asked}
+
+
+def _render_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
+    studio, brief = set_up_studio(scene, settings, report)
+    orders = {}
+    for split, cameras in plan_views(settings, brief, studio.surfaces).items():
+        for number, camera in enumerate(cameras, 1):
+            frame = numbered_frame(camera, split, number, studio, settings)
+            orders[f"{split}_{number:04}"] = Order(frame, studio.key(frame))
+    return _Job(orders, lambda frame: studio.render(frame, out), studio.fingerprint, scene.view_settings.view_transform)
+
+
+def _photograph_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
+    """Nothing can be rendered to test against, so readers hold out every eighth photograph."""
+    with staging.only_cameras(scene):
+        scene.frame_set(settings.frame)
+        found = {obj.name: photograph_of(obj, scene, max(settings.size)) for obj in scene_cameras(scene)}
+    if not any(found.values()):
+        raise ViewsmithError(
+            "No camera has a photograph.", "Give each one under Camera Properties > Background Images, or render views."
+        )
+    if bare := [name for name, photograph in found.items() if photograph is None]:
+        report(Note(f"These cameras have no photograph and are left out: {', '.join(bare)}.", "warning"))
+    orders, by_file = {}, {}
+    for number, photograph in enumerate(filter(None, found.values()), 1):
+        frame = Frame(photograph.camera, f"train/{number:04}{photograph.suffix}")
+        orders[f"train_{number:04}"], by_file[frame.image] = Order(frame, photograph.key), photograph
+    return _Job(orders, lambda frame: by_file[frame.image].save(out / str(frame.image)), "", "Standard")
+
+
+def _record(job: _Job, settings: CaptureSettings) -> dict[str, Any]:
+    points = settings.points and all(order.frame.depth for order in job.orders.values())
+    views = [digest(name, order.key, order.frame.camera.pixel_from_world) for name, order in job.orders.items()]
+    return {
+        "settings": asdict(settings),
+        "fingerprint": job.fingerprint,
+        "splits": sorted({name.partition("_")[0] for name in job.orders}),
+        "points": points,
+        "views": digest(points, *views),
+    }
+
+
+def stored_record(dataset: Path) -> dict[str, Any]:
+    try:
+        return read_versioned(dataset / CAPTURE_RECORD, view_cache.VERSION)
+    except (FileNotFoundError, NotADirectoryError, ValueError, ViewsmithError):
+        return {}
+
+
+def store_record(dataset: Path, record: dict[str, Any]) -> None:
+    write_versioned(dataset / CAPTURE_RECORD, view_cache.VERSION, record)
+
+
+def _refuse_to_replace_foreign_files(out: Path, record: dict[str, Any]) -> None:
+    """People add a validation split or seed points of their own to a finished dataset."""
+    foreign = [split_file(out, split) for split in SPLITS if _is_foreign(split_file(out, split))]
+    if record["points"] and (out / POINTS_FILE).exists() and not stored_record(out).get("points"):
+        foreign.append(out / POINTS_FILE)
+    if foreign:
+        raise ViewsmithError(
+            f"{foreign[0]} was not written by a capture, so it will not be replaced.",
+            "Move it away, or choose a new or empty folder.",
+        )
+
+
+def _is_foreign(transforms: Path) -> bool:
+    try:
+        with suppress(FileNotFoundError):
+            read_transforms(transforms)
+    except ViewsmithError:
+        return True
+    return False
+
+
+def _is_published(out: Path, record: dict[str, Any]) -> bool:
+    points_are_there = (out / POINTS_FILE).exists() or not record["points"]
+    return points_are_there and all(split_file(out, split).exists() for split in record["splits"])
+
+
+def _publish(job: _Job, out: Path, with_points: bool) -> None:
+    frames = {split: [order.frame for name, order in job.orders.items() if name.startswith(split)] for split in SPLITS}
+    if with_points:
+        write_points(out / POINTS_FILE, *seed_points(out, frames["train"]))
+    for split in reversed(SPLITS):  # The training file says that the dataset is whole.
+        if frames[split]:
+            points = POINTS_FILE if with_points else None
+            write_transforms(split_file(out, split), Transforms(frames[split], points, job.view_transform))
+        else:
+            split_file(out, split).unlink(missing_ok=True)

@@ -1,0 +1,43 @@
+"""Blender's own picture of given cameras, made exactly as training views are. For a background Blender's copy."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.capture import CaptureSettings
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Report, ignore
+from viewsmith.exchange.files.names import (
+    frame_name,
+)
+from viewsmith.exchange.transforms import Frame
+
+from .view_cache import Order, Receipts
+from .view_renderer import Studio
+
+
+def render_truth(
+    scene: bpy.types.Scene,
+    settings: CaptureSettings,
+    cameras: Mapping[int, Camera],
+    out: Path,
+    fingerprint: str | None = None,
+    report: Report = ignore,
+) -> dict[str, Any]:
+    """Write `0001.png` and so on for the numbered `cameras`. `fingerprint` is what the scene must still have."""
+    out = out.absolute()
+    studio = Studio.set_up(scene, settings, scene.frame_current if settings.frame is None else settings.frame)
+    if fingerprint not in (None, studio.fingerprint):
+        raise ViewsmithError(
+            "The dataset was not rendered from the scene as it is now, so the two cannot be compared.",
+            "Capture and train again.",
+        )
+    frames = [Frame(camera, frame_name(number)) for number, camera in cameras.items()]
+    orders = {Path(str(frame.image)).stem: Order(frame, studio.key(frame)) for frame in frames}
+    kept = Receipts(out, "truth")
+    kept.discard_others(orders)
+    rendered = kept.fulfil(orders, lambda frame: studio.render(frame, out), "Rendering ground truth", report)
+    return {"numbers": list(cameras), "rendered": rendered, "seconds_per_frame": kept.seconds_each(orders)}

@@ -1,0 +1,9 @@
+"""How a module adds its commands to the add-on's command line."""
+
+import argparse
+from collections.abc import Callable
+
+from viewsmith.exchange.events import Report
+
+Run = Callable[[argparse.Namespace, Report], None]
+AddCommand = Callable[[str, Run], argparse.ArgumentParser]  # The help text is the docstring of what is run.

@@ -1,0 +1,126 @@
+"""The background command `studio`: the Blender that stays open behind `viewsmith refine`, and renders what it orders.
+
+It answers with a result once it is ready, and again after each order.
+"""
+
+import argparse
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.capture import CaptureSettings
+from viewsmith.exchange.capture_arguments import settings_from
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.events import Progress, Report, Result, ignore
+from viewsmith.exchange.refinement import CANDIDATES_FILE, FIRST_FILE, ORDER_FILE, Goal, add_refine_arguments
+from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, write_transforms
+
+from ..blender.blend_files import open_scene
+from ..capture.dataset import captured_as, is_refined, set_up_studio, stored_record
+from ..capture.incremental import GrowingCapture
+from ..capture.view_renderer import Studio
+from ..rigs.planning import Brief, plan_candidates, shot_to_follow
+from ..worker.project import Project
+from .contract import AddCommand
+
+_CANDIDATES = 200
+_PATH_SAMPLES = 400
+_POLL_SECONDS = 0.01
+
+_Stamp = tuple[int, int] | None
+
+
+def add_commands(add_command: AddCommand) -> None:
+    parser = add_command("studio", _studio)
+    add_refine_arguments(parser)
+    parser.add_argument("--desk", type=Path, required=True, metavar="DIR", help="where orders arrive")
+
+
+def _studio(arguments: argparse.Namespace, report: Report) -> None:
+    """Render the views that `viewsmith refine` asks for."""
+    report(Progress("Reading the scene", 0))
+    project = Project(arguments.project.absolute())
+    source = _Source(arguments, settings_from(arguments, _defaults(project)))
+    studio, brief = source.open(report)
+    if "depth" not in studio.passes:
+        raise ViewsmithError("Views are chosen by their depth, and this engine gives none.", "Use Cycles or Eevee.")
+    goal = Goal.of(arguments)
+    for name, count in ((FIRST_FILE, goal.first_views), (CANDIDATES_FILE, max(_CANDIDATES, 2 * goal.max_views))):
+        cameras, held_out = plan_candidates(source.settings, brief, studio.surfaces, count)
+        write_transforms(arguments.desk / name, Transforms([Frame(camera) for camera in cameras]))
+    capture = GrowingCapture(project, studio, source.settings, report)
+    capture.hold_out(held_out)
+    while True:
+        report(Result({"dataset": str(project.dataset), "run": str(capture.run.folder)}))
+        cameras = _next_order(arguments.desk / ORDER_FILE)
+        capture.studio = source.still_as(capture.studio, brief)
+        for camera in cameras:
+            capture.add(camera)
+        if not cameras:
+            capture.write_seed_points()
+
+
+def _defaults(project: Project) -> CaptureSettings:
+    """An option that is left out stays as it was. The moment is the file's, as in any capture."""
+    if not stored_record(project.dataset):
+        return CaptureSettings()
+    earlier, _ = captured_as(project.dataset)
+    if is_refined(project.dataset):
+        return replace(earlier, frame=None, world="scene", engine="")
+    return CaptureSettings(size=earlier.size, samples=earlier.samples)
+
+
+def _next_order(file: Path) -> list[Camera]:
+    while not file.exists():
+        time.sleep(_POLL_SECONDS)
+    cameras = [frame.camera for frame in read_transforms(file).frames]
+    file.unlink()
+    return cameras
+
+
+class _Source:
+    """The .blend file and the files that it uses, any of which may be saved again while views are rendered."""
+
+    def __init__(self, arguments: argparse.Namespace, settings: CaptureSettings) -> None:
+        self.settings, self._arguments = settings, arguments
+        self._stamps: dict[Path, _Stamp] = {}
+
+    def open(self, report: Report) -> tuple[Studio, Brief]:
+        arguments = self._arguments
+        self._stamps = {arguments.blend: _stamp(arguments.blend)}
+        scene = open_scene(arguments.blend, arguments.scene, trust_scripts=arguments.trust_scripts)
+        self._stamps |= {Path(path): _stamp(Path(path)) for path in bpy.utils.blend_paths(absolute=True)}
+        arguments.scene = scene.name
+        if self.settings.frame is None:
+            self.settings = replace(self.settings, frame=scene.frame_current)
+        return set_up_studio(scene, self.settings, report, _PATH_SAMPLES)
+
+    def still_as(self, studio: Studio, brief: Brief) -> Studio:
+        """`studio`, or one like it from files that were saved again without a change that shows."""
+        if all(_stamp(path) == stamp for path, stamp in self._stamps.items()):
+            return studio
+        again, new_brief = self.open(ignore)
+        if again.fingerprint != studio.fingerprint:
+            raise ViewsmithError(
+                "The scene was changed while it was being refined. The views and the field so far are kept.",
+                "Refine again: it goes on from them if the change is undone, and otherwise starts anew.",
+            )
+        old, new = ([each.pixel_from_world for each in shot_to_follow(self.settings, it)] for it in (brief, new_brief))
+        if len(old) != len(new) or not np.allclose(old, new, atol=1e-3):
+            raise ViewsmithError(
+                "The shot was changed while it was being refined. The views and the field so far are kept.",
+                "Refine again: it goes on from them, along the new shot.",
+            )
+        return again
+
+
+def _stamp(path: Path) -> _Stamp:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_mtime_ns, status.st_size
+    return None

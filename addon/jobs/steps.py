@@ -1,0 +1,169 @@
+"""The steps from a scene to its sequence. Each yields the commands to run; see `worker.job`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from viewsmith.exchange.box import Box, write_box
+from viewsmith.exchange.capture_arguments import arguments_for
+from viewsmith.exchange.comparison import REPORT_FILE
+from viewsmith.exchange.errors import ViewsmithError
+
+from ..blender.colour import measure_view
+from ..blender.marking import DATASET_PATH
+from ..preferences import current_backend
+from ..scene.compositing import field_nodes
+from ..scene.dataset_import import show_dataset
+from ..scene.projects import absolute, anchor_of, dataset_of, placement_of, portable, run_of
+from ..scene.results import show_result
+from ..scene.sequences import editable_cameras
+from ..scene.settings import capture_settings, field_from_box, real_engine, view_table_file
+from ..worker.backend import Backend
+from ..worker.job import Steps, Stopped
+from ..worker.project import CAPTURE_RECORD, VIEW_FILE, Run, Shot
+from .installing import refresh_if_outdated
+from .session import Session
+
+PREVIEW_FOLDER = "preview"
+_SHOT_FILE = "shot_cameras.json"
+
+
+def ready_backend() -> Steps[Backend]:
+    backend = current_backend()
+    yield from refresh_if_outdated(backend)
+    return backend
+
+
+def capture(session: Session) -> Steps[str]:
+    project, scene = session.project, session.scene
+    scene.viewsmith.real_engine = real_engine(scene)
+    arguments = arguments_for(capture_settings(scene, session.selection))
+    view = measure_view(scene)
+    result = yield session.in_blender("Capturing", "capture", "--out", project.dataset, "--set-aside", *arguments)
+    view.save(project.dataset / VIEW_FILE)
+    session.settings.source = "scene"
+    return f"Captured {result['views']} views of frame {result['frame']}."
+
+
+def train(session: Session, backend: Backend) -> Steps[Run]:
+    settings, dataset = session.settings, dataset_of(session.scene)
+    run = session.project.new_run(settings.method)
+    options = ["--method", settings.method, "--downscale", settings.downscale]
+    options += ["--steps", settings.steps] if settings.steps else ["--seconds", settings.seconds]
+    try:
+        yield from _train(session, backend, run, dataset, options)
+    finally:
+        if run in session.project.runs() and run.is_of_capture:
+            run.remember_capture()
+    return run
+
+
+def train_further(session: Session, backend: Backend) -> Steps[Run]:
+    run = run_of(session.scene)
+    yield from _train(session, backend, run, run.dataset, ["--resume"])
+    return run
+
+
+def _train(session: Session, backend: Backend, run: Run, dataset: Path, options: list[Any]) -> Steps[None]:
+    options += ["--preview", session.scratch / PREVIEW_FOLDER, "--device", session.settings.device]
+    try:
+        yield backend.command("Preparing to train", "train", dataset, "--out", run.folder, *options)
+    except Stopped:
+        if run not in session.project.runs():
+            raise
+        session.settings.run = run.name
+        raise Stopped(f"Stopped, and kept as {run.name}. Render it, or continue.") from None
+    session.settings.run = run.name
+
+
+def find_shot(session: Session, dataset: Path) -> Steps[Shot]:
+    """In the background, because playing the scene through takes time and drops unkeyed changes."""
+    frame = [f"--relative-to={anchor.name}"] if (anchor := anchor_of(session.scene, dataset)) else []
+    result = yield session.in_blender("Following the camera", "shot", "--out", session.scratch / _SHOT_FILE, *frame)
+    return Shot(result["frame_start"], result["cameras"], result["size"])
+
+
+def render(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[dict[str, Any]]:
+    """Follows `find_shot`."""
+    options = ["--cameras", session.scratch / _SHOT_FILE, "--out", run.renders, "--depth"]
+    options += ["--device", session.settings.device, *box_option(session.scene, run.dataset, session.scratch)]
+    # Half of a new sequence must not pass for the old one.
+    comparison = run.comparison
+    run.forget_comparison()
+    run.shot_file.unlink(missing_ok=True)
+    show_result(session.scene)
+    result = yield backend.command("Preparing to render", "render", run.folder, *options)
+    if field_nodes(session.scene):
+        yield from linearise(session, backend, run)
+    replace(shot, model_id=run.model_id or "").save(run.shot_file)
+    if comparison is not None and not result["rendered"]:
+        run.keep_comparison(comparison)
+    show_result(session.scene)
+    return result
+
+
+def box_option(scene: Any, dataset: Path, scratch: Path) -> list[object]:
+    if not (box := field_from_box(scene, placement_of(scene, dataset))):
+        return []
+    write_box(scratch / "box.json", Box(np.array(box)))
+    return ["--box", scratch / "box.json"]
+
+
+def linearise(session: Session, backend: Backend, run: Run) -> Steps[None]:
+    scene = session.scene
+    options = ["--view", view_table_file(scene, run), "--depth-scale", placement_of(scene, run.dataset).scale]
+    yield backend.command(
+        "Preparing for the compositor", "linearise", run.renders, "--out", run.linear_folder, *options
+    )
+
+
+def compare(session: Session, backend: Backend, run: Run) -> Steps[str]:
+    project, settings = session.project, session.settings
+    if not run.is_of_capture:
+        raise ViewsmithError("Blender has no truth for an imported dataset.", "Press Score Held-Out Views.")
+    captured = run.folder if (run.folder / CAPTURE_RECORD).exists() else project.dataset
+    options = ["--dataset", captured, "--every", settings.compare_every]
+    options += ["--samples", settings.truth_samples] if settings.truth_samples else []
+    shot = yield from find_shot(session, run.dataset)
+    field = yield from render(session, backend, run, shot)
+    truth: dict[str, Any] = {"rendered": True}
+    try:
+        cameras = session.scratch / _SHOT_FILE
+        truth = yield session.in_blender(
+            "Rendering the truth", "truth", "--cameras", cameras, "--out", project.truth, *options
+        )
+    finally:
+        for outdated in project.runs() if truth["rendered"] else []:
+            outdated.forget_comparison()
+    options = ["--every", session.settings.compare_every, "--first-frame", shot.frame_start]
+    options += [f"--title={session.scene.name}: {run.name}"]
+    for side, result in (("truth", truth), ("field", field)):
+        options += [f"--{side}-seconds", result["seconds_per_frame"]] if result.get("seconds_per_frame") else []
+    scores = yield backend.command(
+        "Comparing", "compare", run.renders, project.truth, "--out", run.comparison_folder, *options
+    )
+    session.settings.show = "wipe"
+    return f"{run.name} scores {scores['psnr']:.1f} dB against the truth."
+
+
+def score_held_out(session: Session, backend: Backend, run: Run) -> Steps[str]:
+    scores = yield backend.command(
+        "Scoring", "eval", run.folder, "--report", run.folder / REPORT_FILE, "--device", session.settings.device
+    )
+    return f"{run.name} scores {scores['psnr']:.1f} dB on its held-out views."
+
+
+def import_dataset(session: Session, backend: Backend, dataset: Path) -> Steps[str]:
+    staged = session.project.staged(dataset)
+    result = yield backend.command("Reading the dataset", "stage", dataset, "--out", staged)
+    scene = session.scene
+    if anchor_of(scene, dataset) is None:
+        collection = show_dataset(scene, staged, dataset.name if dataset.is_dir() else dataset.parent.name)
+        for camera in editable_cameras(collection.objects):
+            for background in camera.background_images:
+                background.image.filepath = portable(absolute(background.image.filepath))
+        next(obj for obj in collection.objects if obj.parent is None)[DATASET_PATH] = portable(dataset)
+    scene.viewsmith.source, scene.viewsmith.dataset_path = "dataset", portable(dataset)
+    return f"Imported {len(result['names'])} views, and took their resolution. Now animate a camera."
