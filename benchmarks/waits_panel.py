@@ -64,7 +64,7 @@ def panel(bench: Bench, bpy: Any) -> Iterator[Wait]:
 def viewport(bench: Bench, bpy: Any) -> Iterator[Wait]:
     """All but the drawing, which needs a window: `window_session.py` has one."""
     from viewsmith_addon.engine.client import shared_client
-    from viewsmith_addon.scene.settings import subject_of
+    from viewsmith_addon.scene.settings import placed_field_of
     from viewsmith_addon.worker.field_client import SharpeningPicture
 
     def follow(until: Callable[[], object]) -> None:
@@ -75,7 +75,7 @@ def viewport(bench: Bench, bpy: Any) -> Iterator[Wait]:
     _with_field(bench, bpy)
     started = time.perf_counter()
     bpy.ops.viewsmith.toggle_engine()
-    picture, seconds = SharpeningPicture(shared_client(), subject_of(bpy.context.scene)), []
+    picture, seconds = SharpeningPicture(shared_client(), placed_field_of(bpy.context.scene)), []
     for camera in shot_cameras(bench, 8, 1080):
         picture.look(camera)
         follow(lambda: not picture.is_behind)

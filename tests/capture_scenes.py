@@ -17,8 +17,8 @@ from viewsmith.exchange.transforms import read_transforms, split_file
 from viewsmith_addon.blender.blend_files import open_scene
 from viewsmith_addon.capture import staging
 from viewsmith_addon.capture.dataset import capture
-from viewsmith_addon.capture.view_renderer import Studio
-from viewsmith_addon.rigs.planning import plan_views, read_brief
+from viewsmith_addon.capture.view_renderer import ViewRenderer
+from viewsmith_addon.rigs.planning import plan_views, read_rig_inputs
 
 TINY = CaptureSettings(rig="sphere", views=3, test_views=1, size=(24, 24), samples=2)
 BACKEND = [os.environ.get("VIEWSMITH_PYTHON", sys.executable), "-m", "viewsmith"]
@@ -85,8 +85,8 @@ def plan(**changes):
     """The cameras of each split, without rendering. The scene is staged afterwards."""
     scene, settings = bpy.context.scene, replace(TINY, **changes)
     with staging.only_cameras(scene, settings.guide):
-        brief = read_brief(scene, settings)
-    return plan_views(settings, brief, Studio.set_up(scene, settings, scene.frame_current).surfaces)
+        inputs = read_rig_inputs(scene, settings)
+    return plan_views(settings, inputs, ViewRenderer.set_up(scene, settings, scene.frame_current).surfaces)
 
 
 def frames_of(dataset, split="train"):

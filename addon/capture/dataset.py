@@ -27,19 +27,19 @@ from viewsmith.exchange.transforms import (
 
 from ..blender.blend_files import missing_files
 from ..blender.cameras import scene_cameras
-from ..rigs.planning import PATH_SAMPLES, Brief, plan_views, read_brief
+from ..rigs.planning import PATH_SAMPLES, RigInputs, plan_views, read_rig_inputs
 from ..worker.project import CAPTURE_RECORD
 from . import staging, view_cache
 from .fingerprint import digest
 from .photographs import photograph_of
 from .seed_points import seed_points
-from .view_cache import Order, Receipts
-from .view_renderer import Studio
+from .view_cache import PlannedView, ViewCache
+from .view_renderer import ViewRenderer
 
 
 @dataclass(frozen=True)
-class _Job:
-    orders: dict[str, Order]  # Named "train_0001" and so on.
+class _Plan:
+    views: dict[str, PlannedView]  # Named "train_0001" and so on.
     make: Callable[[Frame], None]
     fingerprint: str
     view_transform: str
@@ -63,33 +63,35 @@ def capture(
             "Choose a new or empty folder, or pass --set-aside to keep them under another name.",
         )
     report(Progress("Reading the scene", 0))
-    job = (_photograph_job if settings.photographs else _render_job)(scene, settings, out, report)
+    plan = (_plan_photographs if settings.photographs else _plan_renders)(scene, settings, out, report)
     if is_refined(out):
         set_aside(out, "A capture would replace the views that refining chose", report)
-    kept = Receipts(out, "dataset")
-    record = _record(job, settings)
+    cache = ViewCache(out, "dataset")
+    record = _record(plan, settings)
     _refuse_to_replace_foreign_files(out, record)
     unchanged = stored_record(out).get("views") == record["views"] and _is_published(out, record)
-    if kept.missing(job.orders) or not unchanged:
+    if cache.missing(plan.views) or not unchanged:
         split_file(out, "train").unlink(missing_ok=True)
-    own = {name: order for index, (name, order) in enumerate(job.orders.items()) if shard.owns(index)}
-    rendered = kept.fulfil(own, job.make, "Copying photographs" if settings.photographs else "Rendering views", report)
-    missing = len(kept.missing(job.orders))
+    own = {name: view for index, (name, view) in enumerate(plan.views.items()) if shard.owns(index)}
+    rendered = cache.make_missing(
+        own, plan.make, "Copying photographs" if settings.photographs else "Rendering views", report
+    )
+    missing = len(cache.missing(plan.views))
     if not missing:
-        kept.discard_others(job.orders)
+        cache.discard_others(plan.views)
         if stored_record(out).get("points") and not record["points"]:
             (out / POINTS_FILE).unlink(missing_ok=True)
         store_record(out, record)
         if not split_file(out, "train").exists():
-            _publish(job, out, record["points"])
+            _publish(plan, out, record["points"])
     return {
         "dataset": str(out),
-        "views": len(job.orders),
+        "views": len(plan.views),
         "rendered": rendered,
         "missing": missing,
         "frame": settings.frame,
         "rig": settings.rig,
-        "seconds_per_view": kept.seconds_each(own),
+        "seconds_per_view": cache.seconds_each(own),
         "digest": record["views"],
     }
 
@@ -115,25 +117,25 @@ def set_aside(dataset: Path, reason: str, report: Report) -> None:
     report(Note(f"{reason}. The earlier views are kept in {aside}.", "warning"))
 
 
-def set_up_studio(
+def set_up_renderer(
     scene: Any, settings: CaptureSettings, report: Report, path_samples: int = PATH_SAMPLES
-) -> tuple[Studio, Brief]:
+) -> tuple[ViewRenderer, RigInputs]:
     assert settings.frame is not None
     with staging.only_cameras(scene, settings.guide):
         scene.frame_set(settings.frame)
-        brief = read_brief(scene, settings, path_samples)
-    studio = Studio.set_up(scene, settings, settings.frame)
+        inputs = read_rig_inputs(scene, settings, path_samples)
+    renderer = ViewRenderer.set_up(scene, settings, settings.frame)
     if missing := missing_files():
         text = f"Blender cannot find {missing[0]} ({len(missing)} missing in all), so views may be pink or incomplete."
         report(Note(text, "warning"))
-    if lacking := _passes(settings) - studio.passes:
+    if lacking := _passes(settings) - renderer.passes:
         report(Note(f"{scene.render.engine} gives no {' or '.join(sorted(lacking))} pass.", "warning"))
-    return studio, brief
+    return renderer, inputs
 
 
-def numbered_frame(camera: Camera, split: str, number: int, studio: Studio, settings: CaptureSettings) -> Frame:
+def numbered_frame(camera: Camera, split: str, number: int, renderer: ViewRenderer, settings: CaptureSettings) -> Frame:
     suffixes = {"image": ".png", "depth": "_depth.npy", "normal": "_normal.npy", "mask": "_mask.png"}
-    kinds = {"image"} | (_passes(settings) & studio.passes)
+    kinds = {"image"} | (_passes(settings) & renderer.passes)
     return Frame(camera, **{kind: f"{split}/{number:04}{suffixes[kind]}" for kind in kinds})
 
 
@@ -142,17 +144,19 @@ def _passes(settings: CaptureSettings) -> set[str]:
     return {name for name, is_asked in asked.items() if is_asked}
 
 
-def _render_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
-    studio, brief = set_up_studio(scene, settings, report)
-    orders = {}
-    for split, cameras in plan_views(settings, brief, studio.surfaces).items():
+def _plan_renders(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Plan:
+    renderer, inputs = set_up_renderer(scene, settings, report)
+    views = {}
+    for split, cameras in plan_views(settings, inputs, renderer.surfaces).items():
         for number, camera in enumerate(cameras, 1):
-            frame = numbered_frame(camera, split, number, studio, settings)
-            orders[f"{split}_{number:04}"] = Order(frame, studio.key(frame))
-    return _Job(orders, lambda frame: studio.render(frame, out), studio.fingerprint, scene.view_settings.view_transform)
+            frame = numbered_frame(camera, split, number, renderer, settings)
+            views[f"{split}_{number:04}"] = PlannedView(frame, renderer.key(frame))
+    return _Plan(
+        views, lambda frame: renderer.render(frame, out), renderer.fingerprint, scene.view_settings.view_transform
+    )
 
 
-def _photograph_job(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Job:
+def _plan_photographs(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Plan:
     """Nothing can be rendered to test against, so readers hold out every eighth photograph."""
     with staging.only_cameras(scene):
         scene.frame_set(settings.frame)
@@ -163,22 +167,22 @@ def _photograph_job(scene: Any, settings: CaptureSettings, out: Path, report: Re
         )
     if bare := [name for name, photograph in found.items() if photograph is None]:
         report(Note(f"These cameras have no photograph and are left out: {', '.join(bare)}.", "warning"))
-    orders, by_file = {}, {}
+    views, by_file = {}, {}
     for number, photograph in enumerate(filter(None, found.values()), 1):
         frame = Frame(photograph.camera, f"train/{number:04}{photograph.suffix}")
-        orders[f"train_{number:04}"], by_file[frame.image] = Order(frame, photograph.key), photograph
-    return _Job(orders, lambda frame: by_file[frame.image].save(out / str(frame.image)), "", "Standard")
+        views[f"train_{number:04}"], by_file[frame.image] = PlannedView(frame, photograph.key), photograph
+    return _Plan(views, lambda frame: by_file[frame.image].save(out / str(frame.image)), "", "Standard")
 
 
-def _record(job: _Job, settings: CaptureSettings) -> dict[str, Any]:
-    points = settings.points and all(order.frame.depth for order in job.orders.values())
-    views = [digest(name, order.key, order.frame.camera.pixel_from_world) for name, order in job.orders.items()]
+def _record(plan: _Plan, settings: CaptureSettings) -> dict[str, Any]:
+    points = settings.points and all(view.frame.depth for view in plan.views.values())
+    digests = [digest(name, view.key, view.frame.camera.pixel_from_world) for name, view in plan.views.items()]
     return {
         "settings": asdict(settings),
-        "fingerprint": job.fingerprint,
-        "splits": sorted({name.partition("_")[0] for name in job.orders}),
+        "fingerprint": plan.fingerprint,
+        "splits": sorted({name.partition("_")[0] for name in plan.views}),
         "points": points,
-        "views": digest(points, *views),
+        "views": digest(points, *digests),
     }
 
 
@@ -219,13 +223,13 @@ def _is_published(out: Path, record: dict[str, Any]) -> bool:
     return points_are_there and all(split_file(out, split).exists() for split in record["splits"])
 
 
-def _publish(job: _Job, out: Path, with_points: bool) -> None:
-    frames = {split: [order.frame for name, order in job.orders.items() if name.startswith(split)] for split in SPLITS}
+def _publish(plan: _Plan, out: Path, with_points: bool) -> None:
+    frames = {split: [view.frame for name, view in plan.views.items() if name.startswith(split)] for split in SPLITS}
     if with_points:
         write_points(out / POINTS_FILE, *seed_points(out, frames["train"]))
     for split in reversed(SPLITS):  # The training file says that the dataset is whole.
         if frames[split]:
             points = POINTS_FILE if with_points else None
-            write_transforms(split_file(out, split), Transforms(frames[split], points, job.view_transform))
+            write_transforms(split_file(out, split), Transforms(frames[split], points, plan.view_transform))
         else:
             split_file(out, split).unlink(missing_ok=True)

@@ -26,26 +26,26 @@ from ..blender.colour import measure_view
 from ..worker.project import VIEW_FILE, Project, Run
 from .dataset import captured_as, is_refined, numbered_frame, set_aside, store_record, stored_record
 from .seed_points import seed_points
-from .view_cache import Order, Receipts
-from .view_renderer import Studio
+from .view_cache import PlannedView, ViewCache
+from .view_renderer import ViewRenderer
 
 
-class GrowingCapture:
+class IncrementalCapture:
     """It goes on from the project's views where it can, and deletes none."""
 
-    def __init__(self, project: Project, studio: Studio, settings: CaptureSettings, report: Report) -> None:
-        self.studio, self._settings, self._folder, self._report = studio, settings, project.dataset, report
-        if Receipts(self._folder, "dataset").names() and (reason := self._reason_to_start_anew()):
+    def __init__(self, project: Project, renderer: ViewRenderer, settings: CaptureSettings, report: Report) -> None:
+        self.renderer, self._settings, self._folder, self._report = renderer, settings, project.dataset, report
+        if ViewCache(self._folder, "dataset").names() and (reason := self._reason_to_start_anew()):
             set_aside(self._folder, f"{reason}, so refining starts anew", report)
-        self._kept = Receipts(self._folder, "dataset")
-        record = stored_record(self._folder) if self._kept.names() else {}
+        self._cache = ViewCache(self._folder, "dataset")
+        record = stored_record(self._folder) if self._cache.names() else {}
         name = str(record.get("refined_in"))
         self.run = Run(project, name) if re.fullmatch(rf"{METHOD}-\d+", name) else project.new_run(METHOD)
         claim_folder(self.run.folder, "run")
-        ours = {"settings": asdict(settings), "fingerprint": studio.fingerprint, "refined_in": self.run.name}
+        ours = {"settings": asdict(settings), "fingerprint": renderer.fingerprint, "refined_in": self.run.name}
         store_record(self._folder, record | ours)
         if not (record and (self._folder / VIEW_FILE).exists()):  # Without views, it may be another scene's.
-            measure_view(studio.scene).save(self._folder / VIEW_FILE)
+            measure_view(renderer.scene).save(self._folder / VIEW_FILE)
         self.run.remember_capture()
         self._render(self._listed("train").frames, "Mending views", report)
 
@@ -86,7 +86,7 @@ class GrowingCapture:
         if not (is_refined(self._folder) or split_file(self._folder, "train").exists()):
             return "The project's capture was never finished"
         earlier, fingerprint = captured_as(self._folder)
-        if fingerprint != self.studio.fingerprint:
+        if fingerprint != self.renderer.fingerprint:
             return "The scene has changed since the project's views were rendered"
         if (earlier.size, earlier.samples, earlier.depth) != (self._settings.size, self._settings.samples, True):
             return "The project's views have another size, other samples or no depth"
@@ -98,20 +98,22 @@ class GrowingCapture:
         return [camera for camera in cameras if not camera.has_pose_among(poses)]
 
     def _last_number(self, split: str) -> int:
-        names = [*self._kept.names(), *map(_name, self._listed(split).frames)]
+        names = [*self._cache.names(), *map(_name, self._listed(split).frames)]
         return max((int(match[1]) for name in names if (match := re.fullmatch(rf"{split}_(\d+)", name))), default=0)
 
     def _frame(self, camera: Camera, split: str, number: int) -> Frame:
-        return numbered_frame(camera, split, number, self.studio, self._settings)
+        return numbered_frame(camera, split, number, self.renderer, self._settings)
 
     def _render(self, frames: list[Frame], stage: str, report: Report) -> None:
-        self._kept.fulfil(self._orders(frames), lambda frame: self.studio.render(frame, self._folder), stage, report)
+        self._cache.make_missing(
+            self._planned(frames), lambda frame: self.renderer.render(frame, self._folder), stage, report
+        )
 
     def _is_whole(self, frame: Frame) -> bool:
-        return not self._kept.missing(self._orders([frame]))
+        return not self._cache.missing(self._planned([frame]))
 
-    def _orders(self, frames: list[Frame]) -> dict[str, Order]:
-        return {_name(frame): Order(frame, self.studio.key(frame)) for frame in frames}
+    def _planned(self, frames: list[Frame]) -> dict[str, PlannedView]:
+        return {_name(frame): PlannedView(frame, self.renderer.key(frame)) for frame in frames}
 
     def _listed(self, split: str) -> Transforms:
         if (file := split_file(self._folder, split)).exists():
@@ -121,7 +123,7 @@ class GrowingCapture:
                     f"{file} lists views that no capture rendered.", "Remove them, or choose another project folder."
                 )
             return listed
-        return Transforms([], view_transform=self.studio.scene.view_settings.view_transform)
+        return Transforms([], view_transform=self.renderer.scene.view_settings.view_transform)
 
     def _publish(self, split: str, frames: list[Frame]) -> None:
         write_transforms(split_file(self._folder, split), replace(self._listed(split), frames=frames))
@@ -129,7 +131,7 @@ class GrowingCapture:
 
 def _is_ours(frame: Frame, split: str) -> bool:
     """A listed view that is not whole is rendered again, so a stranger's list must not name any other file."""
-    files = Order(frame, "").files
+    files = PlannedView(frame, "").files
     return bool(frame.image) and all(re.fullmatch(rf"{split}/\d+(_[a-z]+)?\.(png|npy)", file) for file in files)
 
 

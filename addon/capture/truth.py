@@ -15,8 +15,8 @@ from viewsmith.exchange.files.names import (
 )
 from viewsmith.exchange.transforms import Frame
 
-from .view_cache import Order, Receipts
-from .view_renderer import Studio
+from .view_cache import PlannedView, ViewCache
+from .view_renderer import ViewRenderer
 
 
 def render_truth(
@@ -29,15 +29,15 @@ def render_truth(
 ) -> dict[str, Any]:
     """Write `0001.png` and so on for the numbered `cameras`. `fingerprint` is what the scene must still have."""
     out = out.absolute()
-    studio = Studio.set_up(scene, settings, scene.frame_current if settings.frame is None else settings.frame)
-    if fingerprint not in (None, studio.fingerprint):
+    renderer = ViewRenderer.set_up(scene, settings, scene.frame_current if settings.frame is None else settings.frame)
+    if fingerprint not in (None, renderer.fingerprint):
         raise ViewsmithError(
             "The dataset was not rendered from the scene as it is now, so the two cannot be compared.",
             "Capture and train again.",
         )
     frames = [Frame(camera, frame_name(number)) for number, camera in cameras.items()]
-    orders = {Path(str(frame.image)).stem: Order(frame, studio.key(frame)) for frame in frames}
-    kept = Receipts(out, "truth")
-    kept.discard_others(orders)
-    rendered = kept.fulfil(orders, lambda frame: studio.render(frame, out), "Rendering ground truth", report)
-    return {"numbers": list(cameras), "rendered": rendered, "seconds_per_frame": kept.seconds_each(orders)}
+    views = {Path(str(frame.image)).stem: PlannedView(frame, renderer.key(frame)) for frame in frames}
+    cache = ViewCache(out, "truth")
+    cache.discard_others(views)
+    rendered = cache.make_missing(views, lambda frame: renderer.render(frame, out), "Rendering ground truth", report)
+    return {"numbers": list(cameras), "rendered": rendered, "seconds_per_frame": cache.seconds_each(views)}

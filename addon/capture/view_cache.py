@@ -1,7 +1,7 @@
 """Which views of a folder are whole, and of what scene. This is what resuming and shards rest on.
 
-A view's receipt goes before its files are touched and comes back once they are all written, so a crash at any moment
-leaves either a whole view or none.
+A view's entry holds its key and its files' sizes. It is deleted before those files are touched and written once they
+are all there, so a crash at any moment leaves either a whole view or none.
 """
 
 import statistics
@@ -24,7 +24,7 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Order:
+class PlannedView:
     """One view to be made."""
 
     frame: Frame
@@ -35,7 +35,7 @@ class Order:
         return [name for name in (self.frame.image, self.frame.depth, self.frame.normal, self.frame.mask) if name]
 
 
-class Receipts:
+class ViewCache:
     """Views go by names such as "train_0001"."""
 
     def __init__(self, folder: Path, kind: str) -> None:
@@ -46,64 +46,66 @@ class Receipts:
         self._folder, self._home = folder, folder / CAPTURE_FOLDER / "views"
         self._home.mkdir(parents=True, exist_ok=True)
 
-    def missing(self, orders: Mapping[str, Order]) -> list[str]:
-        return [name for name, order in orders.items() if not self._is_whole(name, order)]
+    def missing(self, views: Mapping[str, PlannedView]) -> list[str]:
+        return [name for name, view in views.items() if not self._is_whole(name, view)]
 
-    def fulfil(self, orders: Mapping[str, Order], make: Callable[[Frame], None], stage: str, report: Report) -> int:
+    def make_missing(
+        self, views: Mapping[str, PlannedView], make: Callable[[Frame], None], stage: str, report: Report
+    ) -> int:
         """Make the views that are missing. Returns how many that was."""
-        missing = self.missing(orders)
-        done, seconds = len(orders) - len(missing), list[float]()
+        missing = self.missing(views)
+        done, seconds = len(views) - len(missing), list[float]()
         if missing:
-            report(Progress(stage, done / len(orders)))
+            report(Progress(stage, done / len(views)))
         for name in missing:
-            seconds.append(self._make(name, orders[name], make))
+            seconds.append(self._make(name, views[name], make))
             # The first view also pays for loading the scene.
-            report(progress_of(stage, done + len(seconds), len(orders), statistics.fmean(seconds[1:] or seconds)))
+            report(progress_of(stage, done + len(seconds), len(views), statistics.fmean(seconds[1:] or seconds)))
         return len(missing)
 
     def names(self) -> list[str]:
-        return sorted(receipt.stem for receipt in self._home.glob("*.json"))
+        return sorted(entry.stem for entry in self._home.glob("*.json"))
 
-    def seconds_each(self, orders: Mapping[str, Order]) -> float:
+    def seconds_each(self, views: Mapping[str, PlannedView]) -> float:
         """What the whole ones among these views took, whenever they were made."""
-        return statistics.median([receipt["seconds"] for name in orders if (receipt := self._read(name))] or [0.0])
+        return statistics.median([entry["seconds"] for name in views if (entry := self._read(name))] or [0.0])
 
-    def discard_others(self, orders: Mapping[str, Order]) -> None:
+    def discard_others(self, views: Mapping[str, PlannedView]) -> None:
         """Delete the views of earlier captures that are no longer wanted, and nothing that we did not write."""
         for name in self.names():
-            if name not in orders:
+            if name not in views:
                 self._discard(name)
 
-    def _make(self, name: str, order: Order, make: Callable[[Frame], None]) -> float:
+    def _make(self, name: str, view: PlannedView, make: Callable[[Frame], None]) -> float:
         self._discard(name)
-        for file in order.files:
+        for file in view.files:
             (self._folder / file).parent.mkdir(exist_ok=True)
         started = time.perf_counter()
-        make(order.frame)
+        make(view.frame)
         seconds = time.perf_counter() - started
-        receipt = {"key": order.key, "sizes": self._sizes(order), "seconds": seconds}
-        write_versioned(self._home / f"{name}.json", VERSION, receipt)
+        entry = {"key": view.key, "sizes": self._sizes(view), "seconds": seconds}
+        write_versioned(self._home / f"{name}.json", VERSION, entry)
         return seconds
 
     def _discard(self, name: str) -> None:
         files = self._read(name).get("sizes", {})
         (self._home / f"{name}.json").unlink(missing_ok=True)
         for path in (self._folder / file for file in files):
-            if path.parent.resolve().is_relative_to(self._folder.resolve()):  # A receipt may come from a stranger.
+            if path.parent.resolve().is_relative_to(self._folder.resolve()):  # An entry may come from a stranger.
                 path.unlink(missing_ok=True)
 
-    def _is_whole(self, name: str, order: Order) -> bool:
-        receipt = self._read(name)
+    def _is_whole(self, name: str, view: PlannedView) -> bool:
+        entry = self._read(name)
         with suppress(FileNotFoundError):
-            return receipt.get("key") == order.key and receipt["sizes"] == self._sizes(order)
+            return entry.get("key") == view.key and entry["sizes"] == self._sizes(view)
         return False
 
-    def _sizes(self, order: Order) -> dict[str, int]:
-        return {file: (self._folder / file).stat().st_size for file in order.files}
+    def _sizes(self, view: PlannedView) -> dict[str, int]:
+        return {file: (self._folder / file).stat().st_size for file in view.files}
 
     def _read(self, name: str) -> dict[str, Any]:
-        """Empty unless there is a receipt that this version can rely on."""
+        """Empty unless there is an entry that this version can rely on."""
         with suppress(FileNotFoundError, ValueError, KeyError, TypeError, ViewsmithError):
-            receipt = read_versioned(self._home / f"{name}.json", VERSION)
-            return {"key": receipt["key"], "sizes": dict(receipt["sizes"]), "seconds": float(receipt["seconds"])}
+            entry = read_versioned(self._home / f"{name}.json", VERSION)
+            return {"key": entry["key"], "sizes": dict(entry["sizes"]), "seconds": float(entry["seconds"])}
         return {}

@@ -25,7 +25,7 @@ from .passes import read_passes
 
 
 @dataclass(frozen=True)
-class Studio:
+class ViewRenderer:
     scene: Any
     surfaces: Surfaces
     fingerprint: str
@@ -33,7 +33,7 @@ class Studio:
     near: float  # Where the views are clipped, unless something is closer.
 
     @classmethod
-    def set_up(cls, scene: bpy.types.Scene, settings: CaptureSettings, frame: int) -> "Studio":
+    def set_up(cls, scene: bpy.types.Scene, settings: CaptureSettings, frame: int) -> "ViewRenderer":
         """This changes `scene` for good."""
         staging.freeze(scene, frame)
         staging.stage(scene, settings)

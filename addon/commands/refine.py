@@ -1,6 +1,6 @@
-"""The background command `studio`: the Blender that stays open behind `viewsmith refine`, and renders what it orders.
+"""The background command `serve-views`: the Blender that stays open behind `viewsmith refine`.
 
-It answers with a result once it is ready, and again after each order.
+It answers with a result once it is ready, and again after each request.
 """
 
 import argparse
@@ -21,10 +21,10 @@ from viewsmith.exchange.refinement import CANDIDATES_FILE, FIRST_FILE, ORDER_FIL
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, write_transforms
 
 from ..blender.blend_files import open_scene
-from ..capture.dataset import captured_as, is_refined, set_up_studio, stored_record
-from ..capture.incremental import GrowingCapture
-from ..capture.view_renderer import Studio
-from ..rigs.planning import Brief, plan_candidates, shot_to_follow
+from ..capture.dataset import captured_as, is_refined, set_up_renderer, stored_record
+from ..capture.incremental import IncrementalCapture
+from ..capture.view_renderer import ViewRenderer
+from ..rigs.planning import RigInputs, plan_candidates, shot_to_follow
 from ..worker.project import Project
 from .contract import AddCommand
 
@@ -36,29 +36,29 @@ _Stamp = tuple[int, int] | None
 
 
 def add_commands(add_command: AddCommand) -> None:
-    parser = add_command("studio", _studio)
+    parser = add_command("serve-views", _serve_views)
     add_refine_arguments(parser)
-    parser.add_argument("--desk", type=Path, required=True, metavar="DIR", help="where orders arrive")
+    parser.add_argument("--request-dir", type=Path, required=True, metavar="DIR", help="where requests arrive")
 
 
-def _studio(arguments: argparse.Namespace, report: Report) -> None:
+def _serve_views(arguments: argparse.Namespace, report: Report) -> None:
     """Render the views that `viewsmith refine` asks for."""
     report(Progress("Reading the scene", 0))
     project = Project(arguments.project.absolute())
-    source = _Source(arguments, settings_from(arguments, _defaults(project)))
-    studio, brief = source.open(report)
-    if "depth" not in studio.passes:
+    files = _SceneFiles(arguments, settings_from(arguments, _defaults(project)))
+    renderer, inputs = files.open(report)
+    if "depth" not in renderer.passes:
         raise ViewsmithError("Views are chosen by their depth, and this engine gives none.", "Use Cycles or Eevee.")
     goal = Goal.of(arguments)
     for name, count in ((FIRST_FILE, goal.first_views), (CANDIDATES_FILE, max(_CANDIDATES, 2 * goal.max_views))):
-        cameras, held_out = plan_candidates(source.settings, brief, studio.surfaces, count)
-        write_transforms(arguments.desk / name, Transforms([Frame(camera) for camera in cameras]))
-    capture = GrowingCapture(project, studio, source.settings, report)
+        cameras, held_out = plan_candidates(files.settings, inputs, renderer.surfaces, count)
+        write_transforms(arguments.request_dir / name, Transforms([Frame(camera) for camera in cameras]))
+    capture = IncrementalCapture(project, renderer, files.settings, report)
     capture.hold_out(held_out)
     while True:
         report(Result({"dataset": str(project.dataset), "run": str(capture.run.folder)}))
-        cameras = _next_order(arguments.desk / ORDER_FILE)
-        capture.studio = source.still_as(capture.studio, brief)
+        cameras = _next_request(arguments.request_dir / ORDER_FILE)
+        capture.renderer = files.still_as(capture.renderer, inputs)
         for camera in cameras:
             capture.add(camera)
         if not cameras:
@@ -75,7 +75,7 @@ def _defaults(project: Project) -> CaptureSettings:
     return CaptureSettings(size=earlier.size, samples=earlier.samples)
 
 
-def _next_order(file: Path) -> list[Camera]:
+def _next_request(file: Path) -> list[Camera]:
     while not file.exists():
         time.sleep(_POLL_SECONDS)
     cameras = [frame.camera for frame in read_transforms(file).frames]
@@ -83,14 +83,14 @@ def _next_order(file: Path) -> list[Camera]:
     return cameras
 
 
-class _Source:
+class _SceneFiles:
     """The .blend file and the files that it uses, any of which may be saved again while views are rendered."""
 
     def __init__(self, arguments: argparse.Namespace, settings: CaptureSettings) -> None:
         self.settings, self._arguments = settings, arguments
         self._stamps: dict[Path, _Stamp] = {}
 
-    def open(self, report: Report) -> tuple[Studio, Brief]:
+    def open(self, report: Report) -> tuple[ViewRenderer, RigInputs]:
         arguments = self._arguments
         self._stamps = {arguments.blend: _stamp(arguments.blend)}
         scene = open_scene(arguments.blend, arguments.scene, trust_scripts=arguments.trust_scripts)
@@ -98,19 +98,21 @@ class _Source:
         arguments.scene = scene.name
         if self.settings.frame is None:
             self.settings = replace(self.settings, frame=scene.frame_current)
-        return set_up_studio(scene, self.settings, report, _PATH_SAMPLES)
+        return set_up_renderer(scene, self.settings, report, _PATH_SAMPLES)
 
-    def still_as(self, studio: Studio, brief: Brief) -> Studio:
-        """`studio`, or one like it from files that were saved again without a change that shows."""
+    def still_as(self, renderer: ViewRenderer, inputs: RigInputs) -> ViewRenderer:
+        """`renderer`, or one like it from files that were saved again without a change that shows."""
         if all(_stamp(path) == stamp for path, stamp in self._stamps.items()):
-            return studio
-        again, new_brief = self.open(ignore)
-        if again.fingerprint != studio.fingerprint:
+            return renderer
+        again, new_inputs = self.open(ignore)
+        if again.fingerprint != renderer.fingerprint:
             raise ViewsmithError(
                 "The scene was changed while it was being refined. The views and the field so far are kept.",
                 "Refine again: it goes on from them if the change is undone, and otherwise starts anew.",
             )
-        old, new = ([each.pixel_from_world for each in shot_to_follow(self.settings, it)] for it in (brief, new_brief))
+        old, new = (
+            [each.pixel_from_world for each in shot_to_follow(self.settings, it)] for it in (inputs, new_inputs)
+        )
         if len(old) != len(new) or not np.allclose(old, new, atol=1e-3):
             raise ViewsmithError(
                 "The shot was changed while it was being refined. The views and the field so far are kept.",

@@ -13,7 +13,7 @@ from viewsmith.exchange.requests import NO_DEPTH, cropped
 
 from ..blender.cameras import camera_of
 from ..blender.marking import ENGINE
-from ..scene.settings import subject_of
+from ..scene.settings import placed_field_of
 from .client import shared_client
 from .viewport import Viewport
 
@@ -50,18 +50,18 @@ class ViewsmithEngine(bpy.types.RenderEngine):
         return viewport
 
     def _render(self, depsgraph: Any) -> None:
-        subject, client = subject_of(depsgraph.scene), shared_client()
+        field, client = placed_field_of(depsgraph.scene), shared_client()
         camera = self._bordered_camera(depsgraph)
         rows = max(1, _STRIP_PIXELS // camera.width)
         for top in range(0, camera.height, rows):
             strip = cropped(camera, 0, top, camera.width, min(rows, camera.height - top))
-            ticket = client.ask(subject, strip)
+            ticket = client.ask(field, strip)
             while (reply := client.collect(ticket)) is None:
                 if self.test_break():
                     return
                 time.sleep(0.002)
             pixels = reply.pixels[::-1].reshape(-1, 5)
-            depth = np.where(pixels[:, 4] < NO_DEPTH, pixels[:, 4] * subject.placement.scale, NO_DEPTH)
+            depth = np.where(pixels[:, 4] < NO_DEPTH, pixels[:, 4] * field.placement.scale, NO_DEPTH)
             bottom = camera.height - top - strip.height
             result: Any = self.begin_result(0, bottom, strip.width, strip.height, layer=depsgraph.view_layer.name)
             for layer_pass in result.layers[0].passes:

@@ -12,7 +12,7 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import explain
 
 from ..blender.redrawing import redraw
-from ..scene.settings import subject_of
+from ..scene.settings import placed_field_of
 from ..worker.field_client import SharpeningPicture
 from .client import shared_client
 
@@ -63,9 +63,9 @@ class Viewport:
         # A failure stands until the scene changes, or each redraw would start another worker.
         if self._scene_changed or self.picture is not None:
             self._scene_changed = False
-            subject, client = subject_of(context.scene, may_measure=False), shared_client()
-            if self.picture is None or (self.picture.subject, self.picture.client) != (subject, client):
-                self.picture, self._view = SharpeningPicture(client, subject), None
+            field, client = placed_field_of(context.scene, may_measure=False), shared_client()
+            if self.picture is None or (self.picture.field, self.picture.client) != (field, client):
+                self.picture, self._view = SharpeningPicture(client, field), None
         region, view = context.region, context.region_data
         seen = (region.width, region.height, np.array(view.perspective_matrix).tobytes())
         if self.picture is not None and seen != self._view:

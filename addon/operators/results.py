@@ -15,7 +15,7 @@ from ..jobs.session import Session
 from ..scene.projects import run_of
 from ..scene.results import composite, show_result
 from ..scene.sequences import new_strip_scene
-from ..scene.settings import real_engine, subject_of
+from ..scene.settings import placed_field_of, real_engine
 from ..worker.job import Steps
 from ..worker.project import Shot
 from .base import NOT_UNDOABLE, Action, JobAction, has_backend, idle
@@ -135,7 +135,7 @@ class ToggleEngine(JobAction):
             return "The scene has its own render engine again."
         yield from steps.ready_backend()
         scene = session.scene
-        subject_of(scene)  # Fails now, and not at the first render.
+        placed_field_of(scene)  # Fails now, and not at the first render.
         shared_client()  # It loads while the artist reaches for F12.
         scene.viewsmith.real_engine, scene.render.engine = real_engine(scene), ENGINE
         scene.viewsmith.show = "off"  # The sequence would cover the engine's picture.

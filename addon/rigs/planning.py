@@ -16,7 +16,7 @@ from ..blender.cameras import camera_of, scene_cameras, shot_cameras, shot_frame
 from ..blender.surfaces import Array, Part, Surfaces, mesh_shape
 from . import viewpoints
 from .subject import find_subject, narrowed_to_featured
-from .viewpoints import Site
+from .viewpoints import RigContext
 
 PATH_SAMPLES = 96
 _SHOT_SPREAD = 0.25  # Training views stray up to 14 degrees from the shot.
@@ -25,7 +25,7 @@ _CANDIDATE_SPREAD = 0.02  # Close to the shot, and never one of its own cameras.
 
 
 @dataclass(frozen=True)
-class Brief:
+class RigInputs:
     """What the rigs need from the artist's cameras and objects, read before the scene is staged."""
 
     cameras: list[Camera]  # The shot, or the scene's own cameras.
@@ -34,7 +34,7 @@ class Brief:
     guide: tuple[Array, Array] | None  # The mesh rig's triangles and face centres.
 
 
-def read_brief(scene: bpy.types.Scene, settings: CaptureSettings, path_samples: int = PATH_SAMPLES) -> Brief:
+def read_rig_inputs(scene: bpy.types.Scene, settings: CaptureSettings, path_samples: int = PATH_SAMPLES) -> RigInputs:
     frames = shot_frames(scene)
     path_frames = sorted({frames[round(place)] for place in np.linspace(0, len(frames) - 1, path_samples)})
     cameras, hint = [], None
@@ -53,43 +53,45 @@ def read_brief(scene: bpy.types.Scene, settings: CaptureSettings, path_samples: 
     chosen = [_named_object(scene, name) for name in settings.subject]
     subject = frozenset(obj.name for root in chosen for obj in (root, *root.children_recursive))
     guide = _read_guide(scene, settings.rig_object) if settings.rig == "mesh" else None
-    return Brief(cameras, hint, subject, guide)
+    return RigInputs(cameras, hint, subject, guide)
 
 
-def plan_views(settings: CaptureSettings, brief: Brief, surfaces: Surfaces) -> dict[str, list[Camera]]:
+def plan_views(settings: CaptureSettings, inputs: RigInputs, surfaces: Surfaces) -> dict[str, list[Camera]]:
     """The cameras of each split. No two splits share a view."""
-    site = _site(settings, brief, surfaces)
+    context = _context(settings, inputs, surfaces)
     counts = {"train": settings.views, "val": settings.val_views, "test": settings.test_views}
-    if brief.guide:
+    if inputs.guide:
         views = iter(
-            viewpoints.on_faces(site, viewpoints.centred_lens(settings.size), *brief.guide, settings.total_views)
+            viewpoints.on_faces(context, viewpoints.centred_lens(settings.size), *inputs.guide, settings.total_views)
         )
         return {split: [next(views) for _ in range(count)] for split, count in counts.items()}
-    return {split: _place(site, settings, brief.cameras, split, count) for split, count in counts.items()}
+    return {split: _place(context, settings, inputs.cameras, split, count) for split, count in counts.items()}
 
 
 def plan_candidates(
-    settings: CaptureSettings, brief: Brief, surfaces: Surfaces, count: int
+    settings: CaptureSettings, inputs: RigInputs, surfaces: Surfaces, count: int
 ) -> tuple[list[Camera], list[Camera]]:
     """`count` views to choose from, and the held-out views. Where there is a shot to follow, those are its frames."""
-    if not (shot := shot_to_follow(settings, brief)):
-        splits = plan_views(replace(settings, views=count, val_views=0), brief, surfaces)
+    if not (shot := shot_to_follow(settings, inputs)):
+        splits = plan_views(replace(settings, views=count, val_views=0), inputs, surfaces)
         return splits["train"], splits["test"]
-    site = _site(settings, brief, surfaces)
+    context = _context(settings, inputs, surfaces)
     picked = [
         viewpoints.covering_lens(each, (each.width, each.height))
-        for each in viewpoints.along_path(site, shot, count, 0)
+        for each in viewpoints.along_path(context, shot, count, 0)
     ]
-    candidates = [viewpoints.beside(site, camera, index, 0, _CANDIDATE_SPREAD) for index, camera in enumerate(picked)]
+    candidates = [
+        viewpoints.beside(context, camera, index, 0, _CANDIDATE_SPREAD) for index, camera in enumerate(picked)
+    ]
     frames = [shot[int((index + 0.5) / settings.test_views * len(shot))] for index in range(settings.test_views)]
     return candidates, list({camera.pixel_from_world.tobytes(): camera for camera in frames}.values())
 
 
-def shot_to_follow(settings: CaptureSettings, brief: Brief) -> list[Camera]:
+def shot_to_follow(settings: CaptureSettings, inputs: RigInputs) -> list[Camera]:
     """The cameras that a field is refined for, at the views' size. There are none if it is for all round."""
-    if settings.rig == "auto" and not _moves(brief.cameras):
+    if settings.rig == "auto" and not _moves(inputs.cameras):
         return []
-    return [_fitted(camera, settings.size) for camera in brief.cameras]
+    return [_fitted(camera, settings.size) for camera in inputs.cameras]
 
 
 def _fitted(camera: Camera, size: tuple[int, int]) -> Camera:
@@ -97,46 +99,48 @@ def _fitted(camera: Camera, size: tuple[int, int]) -> Camera:
     return with_longer_side(camera, round(scale * max(camera.width, camera.height)))
 
 
-def _site(settings: CaptureSettings, brief: Brief, surfaces: Surfaces) -> Site:
-    subject = find_subject(surfaces, brief.hint, brief.subject)
-    if settings.rig == "auto" and brief.hint and not brief.subject:
-        subject = narrowed_to_featured(subject, surfaces, brief.hint)
-    return Site(surfaces, subject)
+def _context(settings: CaptureSettings, inputs: RigInputs, surfaces: Surfaces) -> RigContext:
+    subject = find_subject(surfaces, inputs.hint, inputs.subject)
+    if settings.rig == "auto" and inputs.hint and not inputs.subject:
+        subject = narrowed_to_featured(subject, surfaces, inputs.hint)
+    return RigContext(surfaces, subject)
 
 
-def _place(site: Site, settings: CaptureSettings, cameras: list[Camera], split: str, count: int) -> list[Camera]:
+def _place(
+    context: RigContext, settings: CaptureSettings, cameras: list[Camera], split: str, count: int
+) -> list[Camera]:
     rig, turn = settings.rig, float(SPLITS.index(split))
     if rig in {"cameras", "animation"}:
         own = [with_longer_side(camera, max(settings.size)) for camera in cameras]
-        return own if split == "train" else _near(site, own, split, count)
+        return own if split == "train" else _near(context, own, split, count)
     lens = viewpoints.centred_lens(settings.size)
     along = []
-    if share := _shot_share(site, rig, cameras):
-        near = _near(site, cameras, split, int(count * share))
+    if share := _shot_share(context, rig, cameras):
+        near = _near(context, cameras, split, int(count * share))
         along = [viewpoints.covering_lens(camera, settings.size) for camera in near]
         # One lens throughout keeps the dataset readable by loaders that know only `camera_angle_x`.
         widest = min(viewpoints.covering_lens(camera, settings.size).fx for camera in cameras)
         lens = viewpoints.centred_lens(settings.size, float(np.clip(widest, lens.fx / 3, lens.fx * 2)))
-    above_only = rig == "hemisphere" or (rig == "auto" and site.subject.stands_on_ground)
-    return viewpoints.orbit(site, lens, count - len(along), turn, above_only=above_only) + along
+    above_only = rig == "hemisphere" or (rig == "auto" and context.subject.stands_on_ground)
+    return viewpoints.orbit(context, lens, count - len(along), turn, above_only=above_only) + along
 
 
-def _near(site: Site, cameras: list[Camera], split: str, count: int) -> list[Camera]:
+def _near(context: RigContext, cameras: list[Camera], split: str, count: int) -> list[Camera]:
     turn = SPLITS.index(split)
     spread, phase = (_SHOT_SPREAD, 0.0) if split == "train" else (_HELD_OUT_SPREAD, 0.5)
-    picked = viewpoints.along_path(site, cameras, count, phase)
-    return [viewpoints.beside(site, camera, index, turn, spread) for index, camera in enumerate(picked)]
+    picked = viewpoints.along_path(context, cameras, count, phase)
+    return [viewpoints.beside(context, camera, index, turn, spread) for index, camera in enumerate(picked)]
 
 
-def _shot_share(site: Site, rig: str, cameras: list[Camera]) -> float:
+def _shot_share(context: RigContext, rig: str, cameras: list[Camera]) -> float:
     """How many of the views stand beside the artist's camera."""
     if rig != "auto":
         return float(rig == "shot")
     if _moves(cameras):
         return 0.5
     # A still camera sees stretches of the backdrop that views around the subject miss.
-    backdrops = site.subject.backdrops
-    return 0.25 if cameras and backdrops and site.surfaces.holders(cameras[0].position) <= backdrops else 0.0
+    backdrops = context.subject.backdrops
+    return 0.25 if cameras and backdrops and context.surfaces.holders(cameras[0].position) <= backdrops else 0.0
 
 
 def _moves(cameras: list[Camera]) -> bool:

@@ -13,7 +13,7 @@ from viewsmith.exchange.requests import Rows, Source, rows_of
 
 from ..blender.colour import measure_view
 from ..blender.marking import ENGINE
-from ..worker.placement import Placement, Subject
+from ..worker.placement import PlacedField, Placement
 from ..worker.project import VIEW_FILE, Run
 from .projects import placement_of, run_of
 
@@ -66,11 +66,11 @@ def view_table_file(scene: Any, run: Run, *, may_measure: bool = True) -> Path:
     return path
 
 
-def subject_of(scene: Any, *, may_measure: bool = True) -> Subject:
+def placed_field_of(scene: Any, *, may_measure: bool = True) -> PlacedField:
     run = run_of(scene)
     placement, view = placement_of(scene, run.dataset), view_table_file(scene, run, may_measure=may_measure)
     source = Source(str(run.folder), str(view), scene.viewsmith.device, run.revision, field_from_box(scene, placement))
-    return Subject(source, placement)
+    return PlacedField(source, placement)
 
 
 def _view_digest(scene: Any) -> str:

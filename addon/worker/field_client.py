@@ -15,7 +15,7 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.requests import Pixels, Reply, Request, cropped
 
 from .backend import Backend
-from .placement import Subject
+from .placement import PlacedField
 from .process import Worker
 
 _SECONDS_A_REQUEST = 0.04  # A move waits for the request in hand, then for its own.
@@ -31,10 +31,10 @@ class FieldClient:
         self._numbers = itertools.count()
         self.worker = Worker(backend.command("Rendering", "serve"), self._folder / "worker", takes_requests=True)
 
-    def ask(self, subject: Subject, camera: Camera) -> Path:
+    def ask(self, field: PlacedField, camera: Camera) -> Path:
         """Returns the ticket for `collect`."""
         reply = self._folder / f"{next(self._numbers)}.reply"
-        self.worker.send(Request(subject.source, subject.placement.camera(camera), reply).encode())
+        self.worker.send(Request(field.source, field.placement.camera(camera), reply).encode())
         return reply
 
     def collect(self, ticket: Path) -> Reply | None:
@@ -54,8 +54,8 @@ class FieldClient:
 class SharpeningPicture:
     """What a viewport shows: coarse as soon as the view moves, then finer, in strips short enough to abandon."""
 
-    def __init__(self, client: FieldClient, subject: Subject) -> None:
-        self.client, self.subject = client, subject
+    def __init__(self, client: FieldClient, field: PlacedField) -> None:
+        self.client, self.field = client, field
         self.pixels: Pixels | None = None
         self.is_behind = True  # Whether the pixels are of an earlier view.
         self._pixels_a_request = float(_FEWEST_PIXELS)
@@ -89,7 +89,7 @@ class SharpeningPicture:
         if self._moved_to is not None:
             self._passes, self._moved_to = self._sharpen(self._moved_to), None
             strip = next(self._passes)
-        self._ticket = None if strip is None else self.client.ask(self.subject, strip)
+        self._ticket = None if strip is None else self.client.ask(self.field, strip)
 
     def _sharpen(self, camera: Camera) -> Generator[Camera, Reply, None]:
         factor = max(1.0, math.sqrt(camera.width * camera.height / min(self._pixels_a_request, _MOST_FIRST_PIXELS)))

@@ -31,6 +31,6 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class Subject:
+class PlacedField:
     source: Source
     placement: Placement

@@ -9,7 +9,7 @@ from viewsmith_addon.engine.client import shared_client
 from viewsmith_addon.engine.viewport import viewport_camera
 from viewsmith_addon.scene.compositing import _tree_and_output, field_nodes
 from viewsmith_addon.scene.projects import project_of
-from viewsmith_addon.scene.settings import subject_of
+from viewsmith_addon.scene.settings import placed_field_of
 from viewsmith_addon.worker.field_client import SharpeningPicture
 
 
@@ -85,7 +85,7 @@ def test_the_engine_draws_what_the_sequence_shows_through_one_worker(finished, t
     finished.viewsmith.box = add_block((0, 0.4, 0.95), (0, 0, 0), size=0.9)
     assert 0 < f12(finished, CUT, tmp_path / "f12.png")[..., 3].sum() < 0.6 * drawn[..., 3].sum()
 
-    picture, sizes = SharpeningPicture(shared_client(), subject_of(finished)), set()
+    picture, sizes = SharpeningPicture(shared_client(), placed_field_of(finished)), set()
     picture.look(shot_cameras(finished, [CUT])[0].resized(256, 192))
     while picture.is_busy:
         picture.tick()

@@ -12,8 +12,8 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.view_table import ViewTable
 from viewsmith_addon.blender.blend_files import open_scene
-from viewsmith_addon.capture.dataset import set_up_studio
-from viewsmith_addon.capture.incremental import GrowingCapture
+from viewsmith_addon.capture.dataset import set_up_renderer
+from viewsmith_addon.capture.incremental import IncrementalCapture
 from viewsmith_addon.rigs.planning import plan_candidates
 from viewsmith_addon.worker.project import VIEW_FILE, Project
 
@@ -30,8 +30,12 @@ def captured(tmp_path):
 
 def grow(project, report=ignore, **changes):
     settings = replace(SETTINGS, **changes)
-    studio, brief = set_up_studio(open_scene(project.root / "scene.blend", None, trust_scripts=False), settings, ignore)
-    return GrowingCapture(project, studio, settings, report), plan_candidates(settings, brief, studio.surfaces, 5)[0]
+    renderer, inputs = set_up_renderer(
+        open_scene(project.root / "scene.blend", None, trust_scripts=False), settings, ignore
+    )
+    return IncrementalCapture(project, renderer, settings, report), plan_candidates(
+        settings, inputs, renderer.surfaces, 5
+    )[0]
 
 
 def test_candidates_stay_inside_a_corridor_that_is_narrower_than_their_spread():
@@ -43,8 +47,8 @@ def test_candidates_stay_inside_a_corridor_that_is_narrower_than_their_spread():
     camera.data.lens, bpy.context.view_layer.objects.active = 5000, None
     settings = replace(SETTINGS, rig="auto", subject=())
     add("cube", "Far", size=0.005, location=(0, 29, 0))
-    studio, brief = set_up_studio(scene, settings, ignore)
-    aside = np.array([each.position[[0, 2]] for each in plan_candidates(settings, brief, studio.surfaces, 60)[0]])
+    renderer, inputs = set_up_renderer(scene, settings, ignore)
+    aside = np.array([each.position[[0, 2]] for each in plan_candidates(settings, inputs, renderer.surfaces, 60)[0]])
     assert 0.003 < np.abs(aside).max() < 0.01
 
 

@@ -9,7 +9,7 @@ from viewsmith.exchange.capture import CaptureSettings
 from ...blender.cameras import viewport_depsgraph
 from ...blender.marking import RIG_PREVIEW
 from ...blender.surfaces import Array, read_surfaces
-from ...rigs.planning import plan_views, read_brief
+from ...rigs.planning import plan_views, read_rig_inputs
 from .guides import Guide
 
 _GUIDE = Guide("Viewsmith Rig", RIG_PREVIEW)
@@ -22,9 +22,9 @@ hide_rig, is_shown = _GUIDE.hide, _GUIDE.is_shown
 
 def show_rig(scene: bpy.types.Scene, settings: CaptureSettings) -> int:
     """Draw the views that `settings` would capture, in place of any earlier preview. Returns their number."""
-    brief = read_brief(scene, settings)
+    inputs = read_rig_inputs(scene, settings)
     surfaces = read_surfaces(viewport_depsgraph(scene), without=settings.guide)
-    cameras = [camera for split in plan_views(settings, brief, surfaces).values() for camera in split]
+    cameras = [camera for split in plan_views(settings, inputs, surfaces).values() for camera in split]
     length = drawing_size(cameras)
     vertices = np.concatenate([_pyramid(camera, length) for camera in cameras])
     edges = _EDGES + (len(_OUTLINE) + 1) * np.arange(len(cameras))[:, None, None]

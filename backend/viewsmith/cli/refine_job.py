@@ -26,10 +26,10 @@ def run_refine(options: list[str], report: Report) -> dict[str, Any]:
     from viewsmith.exchange.process.lock import lock_folder
 
     lock = lock_folder(arguments.project, ".refine.lock", "refining")
-    with lock, tempfile.TemporaryDirectory(prefix="viewsmith-") as desk:
-        studio = ["studio", f"--desk={desk}", *options]
-        with running_blender(arguments.blender_command or find_blender(), studio) as blender:
+    with lock, tempfile.TemporaryDirectory(prefix="viewsmith-") as request_dir:
+        command = ["serve-views", f"--request-dir={request_dir}", *options]
+        with running_blender(arguments.blender_command or find_blender(), command) as blender:
             from viewsmith import refining  # While Blender reads the scene.
 
-            job = refining.Job(goal, Path(desk), blender.next_result, arguments.device, arguments.preview)
+            job = refining.Job(goal, Path(request_dir), blender.next_result, arguments.device, arguments.preview)
             return refining.refine(job, report)

@@ -18,7 +18,7 @@ STOPPED = "Stopped. The views and the field so far are kept, and refining again 
 # In the run's folder:
 HISTORY_FILE = "rounds.json"
 COVERAGE_FILE = "poorly_covered.ply"
-# On the desk, a scratch folder through which the backend and Blender pass cameras as transforms JSON:
+# In the request folder, through which the backend and Blender pass cameras as transforms JSON:
 CANDIDATES_FILE = "candidates.json"
 FIRST_FILE = "first.json"
 ORDER_FILE = "order.json"
