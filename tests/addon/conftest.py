@@ -4,6 +4,7 @@ from contextlib import contextmanager
 import bpy
 import pytest
 from addon_scenes import build_scene
+from capture_scenes import empty_scene
 
 import viewsmith_addon
 
@@ -19,8 +20,14 @@ def enabled_addon():
 
 
 @pytest.fixture
-def scene(tmp_path):
-    """Saved, with nothing captured."""
+def scene():
+    """Empty, and without the add-on, as in a background Blender."""
+    return empty_scene()
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """A shot that is saved, with nothing captured."""
     with enabled_addon():
         scene = build_scene()
         bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import bpy
 
-sys.path.append(str(Path(__file__).parents[1]))
+sys.path.append(str(Path(__file__).parents[1] / "support"))
 
 from addon_scenes import build_scene
 

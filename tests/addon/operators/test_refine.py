@@ -17,8 +17,8 @@ def views(folder):
     return {file.name: file.stat().st_mtime_ns for file in folder.glob("train/*.png")}
 
 
-def test_stopping_keeps_the_views_and_the_field_and_refining_goes_on_from_them(scene):
-    settings, project = scene.viewsmith, project_of(scene)
+def test_stopping_keeps_the_views_and_the_field_and_refining_goes_on_from_them(fresh):
+    settings, project = fresh.viewsmith, project_of(fresh)
     settings.views, settings.target, settings.steps, settings.rig = 9, 90, 3000, "sphere"
     settings.selected_only = True
     press(Refine)
@@ -27,7 +27,7 @@ def test_stopping_keeps_the_views_and_the_field_and_refining_goes_on_from_them(s
     tick_until(lambda: not runner.is_busy)
     kept = views(project.dataset)
     assert (len(kept), settings.run, runner.status.failure) == (6, "splats-1", None)
-    assert read_record(run_of(scene).folder).steps >= 600
+    assert read_record(run_of(fresh).folder).steps >= 600
     assert captured_as(project.dataset)[0].subject
 
     settings.steps, settings.selected_only = 100, False
@@ -37,10 +37,10 @@ def test_stopping_keeps_the_views_and_the_field_and_refining_goes_on_from_them(s
     assert kept.items() < views(project.dataset).items()
     assert rounds(project) == [4, 6, 9]
     assert not captured_as(project.dataset)[0].subject
-    (marks,) = filter(is_marked, scene.objects)
+    (marks,) = filter(is_marked, fresh.objects)
     assert len(marks.data.polygons) > 0
     bpy.ops.viewsmith.show_coverage()
-    assert not any(map(is_marked, scene.objects))
+    assert not any(map(is_marked, fresh.objects))
 
     settings.views = 1
     bpy.ops.viewsmith.capture()
@@ -48,10 +48,10 @@ def test_stopping_keeps_the_views_and_the_field_and_refining_goes_on_from_them(s
     assert kept.items() < views(project.root / "dataset-1").items()
 
 
-def test_an_edit_of_the_open_scene_ends_the_job(scene):
-    scene.viewsmith.target, scene.viewsmith.steps = 90, 1000
+def test_an_edit_of_the_open_scene_ends_the_job(fresh):
+    fresh.viewsmith.target, fresh.viewsmith.steps = 90, 1000
     press(Refine)
-    tick_until(lambda: project_of(scene).has_capture)
-    scene.objects["Cube"].location.z += 1
+    tick_until(lambda: project_of(fresh).has_capture)
+    fresh.objects["Cube"].location.z += 1
     tick_until(lambda: not runner.is_busy)
     assert "scene was changed" in runner.status.failure.message

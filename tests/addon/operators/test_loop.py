@@ -75,7 +75,7 @@ def test_stop_keeps_the_run_beside_the_earlier_one_and_continue_finishes_it(fini
 
 
 @pytest.mark.parametrize("interruption", ["another file", "disabling"])
-def test_no_worker_or_timer_outlasts_the_file_or_the_add_on(scene, interruption):
+def test_no_worker_or_timer_outlasts_the_file_or_the_add_on(fresh, interruption):
     press(Capture)
     pid, scratch = runner.job.worker.pid, runner.job.scratch
     if interruption == "another file":
@@ -86,8 +86,8 @@ def test_no_worker_or_timer_outlasts_the_file_or_the_add_on(scene, interruption)
     assert not (is_alive(pid) or bpy.app.timers.is_registered(tick) or scratch.exists())
 
 
-def test_a_job_survives_undo(scene):
-    scene.viewsmith.views = 2
+def test_a_job_survives_undo(fresh):
+    fresh.viewsmith.views = 2
     bpy.ops.ed.undo_push()
     press(Capture)
     bpy.ops.mesh.primitive_monkey_add()
@@ -113,13 +113,13 @@ def test_an_imported_dataset_renders_where_the_artist_has_moved_it(finished, tmp
     assert Path(tmp_path, "out", "transforms.json").is_file()
 
 
-def test_a_turntable_circles_the_whole_subject_evenly(scene):
-    scene.timeline_markers.clear()
+def test_a_turntable_circles_the_whole_subject_evenly(fresh):
+    fresh.timeline_markers.clear()
     bpy.ops.viewsmith.add_turntable()
-    at_once = camera_of(scene.camera.evaluated_get(bpy.context.evaluated_depsgraph_get()), scene)
-    cameras = shot_cameras(scene)
-    np.testing.assert_allclose(at_once.position, cameras[scene.frame_current - FIRST].position, atol=1e-5)
-    blocks = [obj for obj in scene.objects if obj.type == "MESH"]
+    at_once = camera_of(fresh.camera.evaluated_get(bpy.context.evaluated_depsgraph_get()), fresh)
+    cameras = shot_cameras(fresh)
+    np.testing.assert_allclose(at_once.position, cameras[fresh.frame_current - FIRST].position, atol=1e-5)
+    blocks = [obj for obj in fresh.objects if obj.type == "MESH"]
     corners = np.array([obj.matrix_world @ vertex.co for obj in blocks for vertex in obj.data.vertices])
     for camera, following in zip(cameras, [*cameras[1:], cameras[0]], strict=True):
         pixels, _ = camera.project(corners)
@@ -128,16 +128,16 @@ def test_a_turntable_circles_the_whole_subject_evenly(scene):
         assert turn == pytest.approx(2 * np.pi / len(cameras), abs=1e-4)
 
 
-def test_the_rig_preview_is_one_object_that_comes_and_goes(scene):
-    before = len(scene.objects)
+def test_the_rig_preview_is_one_object_that_comes_and_goes(fresh):
+    before = len(fresh.objects)
     bpy.ops.viewsmith.preview_rig()
-    assert len(scene.objects) == before + 1
+    assert len(fresh.objects) == before + 1
     bpy.ops.viewsmith.preview_rig()
-    assert len(scene.objects) == before
+    assert len(fresh.objects) == before
 
 
-def test_a_preset_sets_the_numbers_and_a_changed_number_makes_it_custom(scene):
-    settings = scene.viewsmith
+def test_a_preset_sets_the_numbers_and_a_changed_number_makes_it_custom(fresh):
+    settings = fresh.viewsmith
     settings.quality = "good"
     assert (settings.quality, settings.views, settings.size, settings.seconds, settings.steps) == (
         "good",

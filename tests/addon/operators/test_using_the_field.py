@@ -17,13 +17,13 @@ from viewsmith_addon.worker.field_client import SharpeningPicture
     ("view", "look", "exposure"),
     [("Standard", "None", 0), ("AgX", "None", 0), ("Filmic", "High Contrast", 1), ("AgX", "AgX - Punchy", -2)],
 )
-def test_a_view_transform_is_undone(scene, view, look, exposure):
-    scene.view_settings.view_transform = view
-    scene.view_settings.look, scene.view_settings.exposure = look, exposure
+def test_a_view_transform_is_undone(fresh, view, look, exposure):
+    fresh.view_settings.view_transform = view
+    fresh.view_settings.look, fresh.view_settings.exposure = look, exposure
     random = np.random.default_rng(0)
     light = random.random((50, 50, 3)) ** 2 * 2 ** random.uniform(-6, 2.5, (50, 50, 1))
-    shown = np.round(display_from_linear(scene, light) * 255) / 255
-    again = display_from_linear(scene, measure_view(scene).linear_from_display(shown))
+    shown = np.round(display_from_linear(fresh, light) * 255) / 255
+    again = display_from_linear(fresh, measure_view(fresh).linear_from_display(shown))
     errors = np.abs(again - shown).max(axis=-1) * 255
     assert np.median(errors) < 1
     assert np.percentile(errors, 99) < 8
@@ -99,8 +99,8 @@ def test_the_engine_draws_what_the_sequence_shows_through_one_worker(finished, t
 
 
 @pytest.mark.parametrize(("kind", "tolerance"), [("PERSP", 0.01), ("ORTHO", 0.5)])
-def test_a_viewport_is_drawn_with_its_own_projection(scene, kind, tolerance):
-    camera = scene.camera
+def test_a_viewport_is_drawn_with_its_own_projection(fresh, kind, tolerance):
+    camera = fresh.camera
     camera.data.type, camera.data.shift_x, camera.data.shift_y = kind, 0.1, -0.2
     clip_from_view = np.array(camera.calc_matrix_camera(bpy.context.evaluated_depsgraph_get(), x=200, y=100))
     view_from_world, point = np.array(camera.matrix_world.inverted()), np.array([0.7, 0.1, 0.9, 1])

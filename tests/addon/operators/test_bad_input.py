@@ -25,35 +25,35 @@ def remove(scene, kind):
         bpy.data.objects.remove(obj)
 
 
-def test_no_camera_is_found_before_anything_is_captured(scene):
-    remove(scene, "CAMERA")
+def test_no_camera_is_found_before_anything_is_captured(fresh):
+    remove(fresh, "CAMERA")
     fails(bpy.ops.viewsmith.run_all, "no active camera")
-    assert not project_of(scene).dataset.exists()
+    assert not project_of(fresh).dataset.exists()
 
 
-def test_an_empty_scene_is_refused(scene):
-    remove(scene, "MESH")
+def test_an_empty_scene_is_refused(fresh):
+    remove(fresh, "MESH")
     fails(bpy.ops.viewsmith.capture, "Nothing in the scene renders")
 
 
-def test_a_folder_that_cannot_be_written_is_named(scene, tmp_path):
+def test_a_folder_that_cannot_be_written_is_named(fresh, tmp_path):
     (tmp_path / "a file").touch()
-    scene.viewsmith.project_dir = str(tmp_path / "a file" / "project")
+    fresh.viewsmith.project_dir = str(tmp_path / "a file" / "project")
     fails(bpy.ops.viewsmith.run_all, "a file")
 
 
-def test_the_artists_own_files_are_not_overwritten(scene, tmp_path):
+def test_the_artists_own_files_are_not_overwritten(fresh, tmp_path):
     (tmp_path / "dataset").mkdir()
     (tmp_path / "dataset" / "notes.txt").write_text("mine")
-    scene.viewsmith.project_dir = "//"
+    fresh.viewsmith.project_dir = "//"
     fails(bpy.ops.viewsmith.capture, "notes.txt")
     assert [file.name for file in (tmp_path / "dataset").iterdir()] == ["notes.txt"]
 
 
-def test_malformed_json_is_named(scene, tmp_path):
+def test_malformed_json_is_named(fresh, tmp_path):
     (tmp_path / "transforms.json").write_text('{"frames": [')
     fails(bpy.ops.viewsmith.import_dataset, "transforms.json", filepath=str(tmp_path / "transforms.json"))
-    assert scene.viewsmith.source == "scene"
+    assert fresh.viewsmith.source == "scene"
 
 
 def test_a_corrupt_image_is_named(finished):
@@ -63,24 +63,24 @@ def test_a_corrupt_image_is_named(finished):
     assert len(project_of(finished).runs()) == 1
 
 
-def test_a_killed_worker_is_reported(scene):
+def test_a_killed_worker_is_reported(fresh):
     press(Capture)
     os.kill(runner.job.worker.pid, signal.SIGKILL)
     tick_until(lambda: not runner.is_busy)
     assert "ended unexpectedly" in runner.status.failure.message
 
 
-def test_a_turntable_that_markers_would_overrule_is_refused(scene):
+def test_a_turntable_that_markers_would_overrule_is_refused(fresh):
     fails(bpy.ops.viewsmith.add_turntable, "Markers")
 
 
 @pytest.mark.parametrize(("operator", "reason"), [("train", "Press Capture"), ("render_views", "Press Train")])
-def test_a_disabled_button_says_why(scene, operator, reason):
+def test_a_disabled_button_says_why(fresh, operator, reason):
     with pytest.raises(RuntimeError, match=reason):
         getattr(bpy.ops.viewsmith, operator)()
 
 
-def test_an_unsaved_file_needs_a_project_folder(scene):
+def test_an_unsaved_file_needs_a_project_folder(fresh):
     bpy.ops.wm.read_homefile(use_factory_startup=True)
     with pytest.raises(RuntimeError, match="not saved yet"):
         bpy.ops.viewsmith.capture()
@@ -92,14 +92,14 @@ def test_a_run_name_in_a_file_cannot_lead_out_of_the_project(finished):
         bpy.ops.viewsmith.render_views()
 
 
-def test_every_control_has_a_tooltip(scene):
+def test_every_control_has_a_tooltip(fresh):
     hidden = {"rna_type", "name", "real_engine", "strip_scene"}
-    settings = scene.viewsmith.bl_rna.properties
+    settings = fresh.viewsmith.bl_rna.properties
     shown = [each for each in settings if each.identifier not in hidden and not each.identifier.endswith("_image")]
     operators = [getattr(bpy.ops.viewsmith, name).get_rna_type() for name in dir(bpy.ops.viewsmith)]
     assert len(operators) > 15
     assert [each.identifier for each in shown + operators if len(each.description) < 10] == []
 
 
-def test_choices_start_at_their_first_item(scene):
-    assert (scene.viewsmith.source, scene.viewsmith.device, scene.viewsmith.metric) == ("scene", "auto", "psnr")
+def test_choices_start_at_their_first_item(fresh):
+    assert (fresh.viewsmith.source, fresh.viewsmith.device, fresh.viewsmith.metric) == ("scene", "auto", "psnr")
