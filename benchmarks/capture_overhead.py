@@ -3,7 +3,7 @@
 Usage: python benchmarks/capture_overhead.py [--views N] [--size PX] [--samples N] [--triangles N] [SCENE.blend]
 
 Blender's own side is the quickest plain script: persistent data, colour only, one PNG a view. The capture adds reading
-the scene, placing the views, depth maps, receipts, seed points and the JSON files. Both sides open the file first.
+the scene, placing the views, depth maps, cache entries, seed points and the JSON files. Both sides open the file first.
 """
 
 import argparse

@@ -59,9 +59,9 @@ class Placements:
     def prepare(self) -> None:
         for count in (*_FEW, _MANY):
             viewsmith("capture", *self._scene, "--views", count, "--test-views=0", "--out", self._folder / str(count))
-        self._order(self._held_out, 0)
+        self._request(self._held_out, 0)
         if self._follows_shot:
-            self._order(self._copy_of_held_out("along", keep=True), _MANY)
+            self._request(self._copy_of_held_out("along", keep=True), _MANY)
 
     def rows(self) -> dict[str, str]:
         rows = {f"{_MANY} of Capture's rig, no depth": self._even(self._folder / str(_MANY), _MANY, depth=False)}
@@ -76,16 +76,22 @@ class Placements:
             rows[f"{_MANY} evenly along the shot, no depth"] = along
         return rows
 
-    def _order(self, project: Path, count: int) -> None:
+    def _request(self, project: Path, count: int) -> None:
         """Have refine's own Blender render the held-out views, and `count` of its candidates, evenly spaced."""
-        with tempfile.TemporaryDirectory() as desk:
-            studio = ["studio", f"--desk={desk}", *self._scene, "--test-views=25", f"--project={project}"]
-            with running_blender(find_blender(), studio) as blender:
+        with tempfile.TemporaryDirectory() as request_dir:
+            command = [
+                "serve-views",
+                f"--request-dir={request_dir}",
+                *self._scene,
+                "--test-views=25",
+                f"--project={project}",
+            ]
+            with running_blender(find_blender(), command) as blender:
                 blender.next_result(ignore)
                 listed = split_file(project / "dataset", "train")
                 done = len(read_transforms(listed).frames) if listed.exists() else 0
-                frames = _evenly(read_transforms(Path(desk, CANDIDATES_FILE)).frames, count)[done:]
-                write_transforms(Path(desk, ORDER_FILE), Transforms(frames))
+                frames = _evenly(read_transforms(Path(request_dir, CANDIDATES_FILE)).frames, count)[done:]
+                write_transforms(Path(request_dir, ORDER_FILE), Transforms(frames))
                 blender.next_result(ignore)
 
     def _copy_of_held_out(self, name: str, *, keep: bool = False) -> Path:

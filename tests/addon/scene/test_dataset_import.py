@@ -94,7 +94,7 @@ def test_photographs_of_mixed_shapes_come_back_out_with_their_cameras(scene, tmp
 
 def put_photograph(camera, path, rgba):
     background = camera.data.background_images.new()
-    main.image = bpy.data.images.load(str(write_picture(path, rgba)))
+    background.image = bpy.data.images.load(str(write_picture(path, rgba)))
     return background
 
 
