@@ -197,7 +197,45 @@ def test_a_gpu_step_whose_lists_are_too_short_loses_nothing_and_lengthens_them()
     assert assert_learns_as_the_oracle(device, table, sight, target) > 10
     for _ in range(3 if device.device == "cuda" else 1):  # A GPU's counts come late.
         device.learn(away, sight, target)
-    assert short < 128 and device.rasteriser._room.pairs > 128 * 1.5  # Room is made for 128 at a time.
+    assert short == 128 and device.rasteriser._room.pairs > 128 * 1.5  # Room is made for 128 at a time.
+
+
+def test_a_gpu_gives_up_room_that_its_steps_no_longer_need(monkeypatch):
+    monkeypatch.setattr("viewsmith.kernels.gpu.splat_rasteriser._STEPS_REMEMBERED", 2)
+    device, sight = Device("triton"), Sight(off_centre_camera(24, 16))
+    table, target = random_splats(48, seed=4, size=0.5), random_target(sight.camera)
+    table[:, 10] = 6
+    device.learn(table, sight, target)
+    assert device.rasteriser._room.pairs > 256
+    table[:, 0] += 50
+    for _ in range(5):
+        device.learn(table, sight, target)
+    assert device.rasteriser._room.pairs == 128
+
+
+def test_a_gpu_step_that_would_not_fit_the_free_memory_is_refused_before_it_is_tried(monkeypatch):
+    device, sight = Device("triton"), Sight(off_centre_camera(17, 9))
+    monkeypatch.setattr("viewsmith.kernels.gpu.splat_rasteriser.free_bytes", lambda _: 32_000)
+    with pytest.raises(MemoryError):
+        device.learn(random_splats(48, seed=4, size=0.3), sight, random_target(sight.camera))
+
+
+def test_a_gpu_frame_blended_in_slices_is_the_same_frame(monkeypatch):
+    device, sight = Device("triton"), Sight(off_centre_camera(17, 9))
+    table = random_splats(64, seed=4, size=0.4)
+    whole = device.render(table, sight)
+    loops, slices = pytest.importorskip("viewsmith.kernels.gpu.splat_rasteriser"), []
+    monkeypatch.setattr(loops, "_PAIRS_A_SLICE", 128)
+    monkeypatch.setattr(loops, "_bin", lambda *given, real=loops._bin: slices.append(given[3]) or real(*given))
+    assert all(map(torch.equal, device.render(table, sight), whole))
+    assert len(slices) > 2 and {len(pairs) for pairs in slices} == {128}
+
+
+def test_a_queue_of_several_segments_matches_the_oracle(device):
+    sight = Sight(off_centre_camera(8, 8), cutoff=3e-3)
+    table = random_splats(150, seed=10, size=0.25)
+    table[:, 10] -= 3
+    assert assert_learns_as_the_oracle(device, table, sight, random_target(sight.camera)) > 5
 
 
 def test_the_self_check_agrees_between_the_loops(monkeypatch):

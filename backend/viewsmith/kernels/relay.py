@@ -1,6 +1,7 @@
 """Keeping a GPU busy: numbers go to it, steps are replayed, and results come back, while it works on."""
 
 import gc
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,14 @@ def _pinned(array: NDArray[Any], device: torch.device) -> Tensor:
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     """For small arrays. A plain `to` would wait for all that the GPU has yet to do."""
     return _pinned(array, device).to(device, non_blocking=device.type != "mps")  # There, `array` could be freed first.
+
+
+def free_bytes(device: torch.device) -> int:
+    """What may still be allocated. Windows' driver does not fail beyond that, but crawls on in the host's memory."""
+    if device.type != "cuda":
+        return sys.maxsize
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
 
 
 class Dials:

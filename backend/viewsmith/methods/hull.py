@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
 
 from viewsmith.datasets.model import Photo
+from viewsmith.kernels.cpu.compiler import thread_count
 from viewsmith.kernels.cpu.hull import count_views
 
 _MASK_SIDE = 255  # So that a summed-area table fits 16 bits.
@@ -20,13 +22,17 @@ class Silhouettes:
         self._matrices = np.empty((len(photos), 3, 4))
         self._sizes = np.empty((len(photos), 3))
         self._sums = np.zeros((len(photos), _MASK_SIDE + 1, _MASK_SIDE + 1), np.uint16)
-        for view, photo in enumerate(photos):
+
+        def add(view: int, photo: Photo) -> None:
             camera = photo.camera
             pool = math.ceil(max(camera.width, camera.height) / _MASK_SIDE)
             mask = _pooled_mask(photo, pool)
-            self._sums[view, 1 : mask.shape[0] + 1, 1 : mask.shape[1] + 1] = mask.cumsum(0).cumsum(1)
+            self._sums[view, 1 : mask.shape[0] + 1, 1 : mask.shape[1] + 1] = mask.cumsum(0, np.uint16).cumsum(1)
             self._matrices[view] = camera.pixel_from_world / [[pool], [pool], [1]]
             self._sizes[view] = camera.width / pool, camera.height / pool, clear_depths[view] if clear_depths else 0
+
+        with ThreadPoolExecutor(thread_count()) as threads:
+            list(threads.map(add, range(len(photos)), photos))
 
     def count_views(self, centres: NDArray[np.floating], halves: NDArray[np.floating] | float) -> NDArray[np.int32]:
         """How many views may see each cube, or 0 if one of them sees clean through it."""
@@ -48,9 +54,14 @@ class Silhouettes:
         return cells[self.count_views(centres, 1 / resolution) >= min_views]
 
 
+def alpha_above(photo: Photo, level: int) -> NDArray[np.bool_]:
+    """Alpha is a pixel's top byte, and comparing whole pixels is several times faster than picking it out."""
+    return np.ascontiguousarray(photo.rgba).view(np.uint32)[..., 0] >= (level + 1) << 24
+
+
 def _pooled_mask(photo: Photo, pool: int) -> NDArray[np.bool_]:
     """Whether each square of `pool` pixels may hold something."""
-    mask = photo.rgba[..., 3] > 1
+    mask = alpha_above(photo, 1)
     if photo.valid is not None:
         mask |= ~photo.valid
     for _ in range(2):

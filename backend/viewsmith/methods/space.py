@@ -11,7 +11,7 @@ from viewsmith.datasets.model import Photo, Points
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera, focus_of
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.methods.hull import Silhouettes
+from viewsmith.methods.hull import Silhouettes, alpha_above
 
 Array = NDArray[np.float64]
 
@@ -77,7 +77,7 @@ def _cube(centre: Array, radius: float) -> FieldSpace:
 
 def _shows(photo: Photo, stride: int = 1) -> NDArray[np.bool_]:
     """The pixels that are mostly covered. Fainter ones may lie beside their object, blurred there by the renderer."""
-    shows = photo.rgba[::stride, ::stride, 3] > 127
+    shows = alpha_above(photo, 127) if stride == 1 else photo.rgba[::stride, ::stride, 3] > 127
     return shows if photo.valid is None else shows & photo.valid[::stride, ::stride]
 
 
@@ -143,7 +143,7 @@ def _holds_all_that_shows(cube: FieldSpace, photo: Photo) -> bool:
     camera = cube.camera(photo.camera)
     directions = camera.unproject(np.column_stack([columns, rows]) + 0.5, np.ones(len(rows))) - camera.position
     with np.errstate(divide="ignore", invalid="ignore"):
-        walls = np.sort([(side - camera.position) / directions for side in (-1.01, 1.01)], axis=0)
-    enter, leave = walls[0].max(axis=1).clip(min=0), walls[1].min(axis=1)
+        walls = [(side - camera.position[:, None]) / np.ascontiguousarray(directions.T) for side in (-1.01, 1.01)]
+    enter, leave = np.fmin(*walls).max(axis=0).clip(min=0), np.maximum(*walls).min(axis=0)
     depth = np.zeros(len(rows)) if photo.depth is None else photo.depth[rows, columns] / cube.radius
     return not ((enter > leave) | ((depth > 0) & ((depth < enter) | (depth > leave)))).any()

@@ -21,6 +21,18 @@ def exponent(u: Value, v: Value, log2_opacity: Value) -> Value:
     return log2_opacity - v * v - u * u
 
 
+def reaches(left: Value, right: Value, top: Value, bottom: Value, shape: Values) -> Value:
+    """Whether a splat may show anywhere in a rectangle. Its peak there lies on an edge that faces its centre."""
+    x, y, p, q, r, log2_opacity = shape
+    near_x, near_y = vectors.clamp(x, left, right), vectors.clamp(y, top, bottom)
+    best_x = vectors.clamp(x - (near_y - y) * q / p, left, right)
+    best_y = vectors.clamp(y - (near_x - x) * p * q / (q * q + r * r), top, bottom)
+    row_u, row_v = whitened(best_x, near_y, x, y, p, q, r)
+    column_u, column_v = whitened(near_x, best_y, x, y, p, q, r)
+    peak = ops.maximum(exponent(row_u, row_v, log2_opacity), exponent(column_u, column_v, log2_opacity))
+    return peak > LOG2_FAINTEST - 0.05  # The margin is for rounding.
+
+
 def alpha(log2_alpha: Value, power_of_two: Value, is_open: Value) -> tuple[Value, Value]:
     """Whether the splat shows, and how much. `power_of_two` is 2 ** `log2_alpha`, and may be anything where not."""
     shows = is_open & (log2_alpha > LOG2_FAINTEST)
@@ -42,6 +54,16 @@ def remove(by_light: Values, behind: Value, transmittance: Value, opacity: Value
     weight = opacity * before
     contrast = by_light[3] * splat[3] - behind + vectors.dot(by_light, splat)
     return behind + opacity * contrast, before, weight, ops.where(opacity < MOST_OPAQUE, weight * contrast, 0.0)
+
+
+def linearised_loss(by_light: Values, behind: Value, light: Values, transmittance: Value) -> Value:
+    """The loss to first order in a pixel's final light and transmittance."""
+    return vectors.dot(by_light, light) + by_light[3] * light[3] + behind * transmittance
+
+
+def behind_at(by_light: Values, linearised: Value, light: Values, transmittance: Value) -> Value:
+    """What `remove` would have made of `behind` by the time that it was back at this light and transmittance."""
+    return (linearised - vectors.dot(by_light, light) - by_light[3] * light[3]) / ops.maximum(transmittance, 1e-30)
 
 
 def gather(sums: Values, u: Value, v: Value, weight: Value, pull: Value, by_light: Values) -> Values:

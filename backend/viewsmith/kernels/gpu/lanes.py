@@ -58,3 +58,21 @@ def count_up_to(ascending: tl.tensor, length: tl.tensor, limit: tl.tensor) -> tl
         count += tl.where(tl.load(ascending + count + half - 1) <= limit, half, 0)
         length -= half
     return count
+
+
+@triton.jit
+def _fold(values: tl.tuple, width: tl.constexpr) -> tl.tuple:
+    """Half as many values: of each two, lanes that are `width` apart sum one each."""
+    lane, folded = tl.arange(0, 32), ()
+    upper = (lane & width) != 0
+    for index in tl.static_range(0, len(values), 2):
+        low, high = values[index], values[index + (index + 1 < len(values))]
+        theirs = tl.gather(tl.where(upper, low, high), lane ^ width, 0)
+        folded += (tl.where(upper, high, low) + theirs,)  # type: ignore[assignment]
+    return folded
+
+
+@triton.jit
+def sum_each(terms: tl.tuple) -> tl.tensor:
+    """Lane i of a warp gets the sum over all lanes of term i. Twelve terms take 13 shuffles, and not 60."""
+    return _fold(_fold(_fold(_fold(_fold(terms, 1), 2), 4), 8), 16)[0]

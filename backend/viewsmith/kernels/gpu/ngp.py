@@ -7,7 +7,7 @@ import triton
 from torch import Tensor
 
 from viewsmith.kernels.gpu import ngp_backward, ngp_batch, ngp_forward, optimiser
-from viewsmith.kernels.gpu.ngp_dials import COUNTERS, EVALUATED, new_dials, set_dials
+from viewsmith.kernels.gpu.ngp_dials import COUNTERS, EVALUATED, RAYS_TAKEN, new_dials, set_dials
 from viewsmith.kernels.ngp_layout import (
     LEVELS,
     OUTPUTS,
@@ -23,14 +23,25 @@ from viewsmith.kernels.ngp_layout import (
 from viewsmith.kernels.relay import Dials, Replay
 
 _BLOCK, _NETWORKS_BLOCK = 128, 64  # Samples to a program, of four warps
+_TURING_BLOCK = 32  # Triton has no tensor cores before sm_80, and a larger block's sums would not fit in registers.
+# Rays to a launch, for each multiprocessor. Windows resets a GPU that spends two seconds on one.
+_RAYS_A_MULTIPROCESSOR = 2048
+
+
+def _network_block(usual: int) -> int:
+    if triton.knobs.runtime.interpret:
+        return usual
+    return usual if triton.runtime.driver.active.get_current_target().arch >= 80 else _TURING_BLOCK
+
+
+def _multiprocessors(device: torch.device) -> int:
+    """The interpreter counts as one."""
+    return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 1
 
 
 def _programs(work: int, block: int, device: torch.device, per_multiprocessor: int = 2) -> int:
     """Enough long-lived programs to fill the GPU. Two of those that hold the networks fit a multiprocessor."""
-    if device.type != "cuda":  # The interpreter
-        return min(triton.cdiv(work, block), 2)
-    room = torch.cuda.get_device_properties(device).multi_processor_count * per_multiprocessor
-    return min(triton.cdiv(work, block), room)
+    return min(triton.cdiv(work, block), _multiprocessors(device) * per_multiprocessor)
 
 
 def _counters(like: Tensor) -> Tensor:
@@ -42,9 +53,10 @@ def _trace(
 ) -> None:
     rays, pixels, last = traced
     recording = (tape[:3], len(tape.previous), True) if tape else ((pixels,), 1, False)  # That tape is never used.
-    ngp_forward.trace[_programs(len(rays) * ngp_forward.RUN.value, _BLOCK, rays.device),](
+    block = _network_block(_BLOCK)
+    ngp_forward.trace[_programs(len(rays) * ngp_forward.RUN.value, block, rays.device),](
         dials.integers, dials.reals, tuple(network), grid.clearance, len(grid.clearance), float(grid.shell),
-        float(grid.cutoff), rays, pixels, last, counters, *recording, _BLOCK,
+        float(grid.cutoff), rays, pixels, last, counters, *recording, block,
     )  # fmt: skip
 
 
@@ -57,9 +69,10 @@ def _backward(
     ngp_backward.choose_samples[triton.cdiv(len(rays), ngp_backward.WARP.value),](
         dials.integers, dials.reals, traced, tape[:3], chosen, counters, num_warps=1
     )
+    block = _network_block(_NETWORKS_BLOCK)
     for kernel, resident in ((ngp_backward.learn_colour, 2), (ngp_backward.learn_density, 3)):
-        kernel[_programs(capacity, _NETWORKS_BLOCK, device, resident),](
-            network.weights, tape[:3], chosen, counters, gradient.weights, _NETWORKS_BLOCK
+        kernel[_programs(capacity, block, device, resident),](
+            network.weights, tape[:3], chosen, counters, gradient.weights, block
         )
     ngp_backward.learn_table[_programs(capacity, _BLOCK, device, 8), LEVELS](
         network.levels, float(shell), rays, chosen, counters, gradient.table, _BLOCK
@@ -67,8 +80,11 @@ def _backward(
 
 
 def trace(network: Network, grid: Marching, rays: Tensor, tape: Tape | None, pixels: Tensor, last: Tensor) -> Tensor:
-    dials, counters = set_dials(new_dials(rays.device), Turn(len(rays), 0, grid.step)), _counters(rays)
-    _trace(dials, network, grid, (rays, pixels, last), tape, counters)
+    dials, counters = new_dials(rays.device), _counters(rays)
+    most = _RAYS_A_MULTIPROCESSOR * _multiprocessors(rays.device)
+    for some in zip(*(whole.split(most) for whole in (rays, pixels, last)), strict=True):
+        counters[RAYS_TAKEN.value].zero_()
+        _trace(set_dials(dials, Turn(len(some[0]), 0, grid.step)), network, grid, some, tape, counters)
     return counters[EVALUATED.value]
 
 
@@ -81,8 +97,10 @@ def backward(
 
 
 def densities(network: Network, points: Tensor) -> Tensor:
-    out, programs = points.new_empty(len(points)), _programs(len(points), _BLOCK, points.device)
-    ngp_forward.densities[programs,](tuple(network), points, len(points), out, _BLOCK)
+    out, block = points.new_empty(len(points)), _network_block(_BLOCK)
+    ngp_forward.densities[_programs(len(points), block, points.device),](
+        tuple(network), points, len(points), out, block
+    )
     return out
 
 

@@ -1,4 +1,4 @@
-"""The passes over splats, a thread to each: projecting them, listing their tiles, and updating them."""
+"""The passes over splats, a thread to each: projecting them and updating them."""
 
 import triton
 import triton.language as tl
@@ -7,10 +7,9 @@ from viewsmith.kernels.formulas import harmonics, splat_colour, splat_descent, s
 from viewsmith.kernels.gpu import ops
 from viewsmith.kernels.gpu import splat_dials as dials
 from viewsmith.kernels.gpu.compiler import bind
-from viewsmith.kernels.gpu.lanes import count_up_to, load_numbers, load_quad, store_quad
+from viewsmith.kernels.gpu.lanes import load_numbers, load_quad, store_quad
+from viewsmith.kernels.gpu.splat_tiles import GROUP, TILE
 
-TILE = tl.constexpr(8)
-GROUP = tl.constexpr(128)  # Splats, or pairs, to a program
 _HIDDEN = tl.constexpr(3e38)  # The depth of a splat that does not show
 
 _harmonics, _colour, _descent = map(bind, (harmonics, splat_colour, splat_descent))
@@ -83,40 +82,6 @@ def project(integers: tl.tensor, reals: tl.tensor, projected: tl.tensor, depths:
     tl.store(spans + splat, top * tl.cdiv(dials.integer(integers, dials.WIDTH), TILE) + left)
     tl.store(spans + room + splat, tl.where(visible, columns, 1))
     tl.store(spans + 2 * room + splat, tl.where(visible, columns * rows, 0))
-
-
-@triton.jit(do_not_specialize=["room", "tiles"])
-def list_pairs(
-    integers: tl.tensor,
-    by_depth: tl.tensor,
-    spans: tl.tensor,
-    ends: tl.tensor,
-    room: tl.tensor,
-    tiles: tl.tensor,
-    pair_tiles: tl.tensor,
-    pair_splats: tl.tensor,
-    unlisted: tl.tensor,
-) -> None:
-    """A thread to each pair of a splat and a tile, so a huge splat holds nothing up.
-
-    `spans`, and the running sums `ends` of their tiles, are in order of depth. Only splats whose pairs all come before
-    the last thread's are listed; `unlisted` gets the rank of the first of the others, and their number. Spare threads
-    give the tile number `tiles`, which sorts after all real ones.
-    """
-    pair, last = tl.program_id(0) * GROUP + tl.arange(0, GROUP), tl.num_programs(0) * GROUP - 1
-    rank = count_up_to(ends, room, pair)
-    if tl.program_id(0) == tl.num_programs(0) - 1:
-        shown = count_up_to(ends, room, pair * 0 + tl.load(ends + room - 1) - 1) + 1
-        tl.store(unlisted + pair * 0, rank, pair == last)
-        tl.store(unlisted + 1 + pair * 0, tl.maximum(shown - rank, 0), pair == last)
-    end = tl.load(ends + rank, rank < room, 0)
-    listed = (rank < room) & (end <= last)
-    columns = tl.load(spans + room + rank, listed, 1)
-    nth = pair - ops.to_int(end) + tl.load(spans + 2 * room + rank, listed, 0)
-    across = tl.cdiv(dials.integer(integers, dials.WIDTH), TILE)
-    tile = tl.load(spans + rank, listed, 0) + nth // columns * across + nth % columns
-    tl.store(pair_tiles + pair, tl.where(listed, tile, tiles))
-    tl.store(pair_splats + pair, tl.load(by_depth + rank, listed, 0).to(tl.int32))
 
 
 @triton.jit

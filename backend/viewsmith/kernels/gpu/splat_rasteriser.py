@@ -1,5 +1,6 @@
 """The GPU's `kernels.splats.Rasteriser`. A frame waits for the device once, and a training step not at all."""
 
+from collections import deque
 from functools import partial
 from typing import NamedTuple
 
@@ -8,15 +9,20 @@ import triton
 from torch import Tensor
 
 from viewsmith.kernels.formulas.splat_layout import BLOCK, PROJECTED, SUMS_STRIDE
-from viewsmith.kernels.gpu import splat_blend, splat_parameters
+from viewsmith.kernels.gpu import splat_backward, splat_blend, splat_parameters, splat_tiles
+from viewsmith.kernels.gpu.splat_blend import Checkpoints
 from viewsmith.kernels.gpu.splat_dials import new_dials, set_dials
-from viewsmith.kernels.relay import Dials, Feedback, Replay
+from viewsmith.kernels.gpu.splat_tiles import Bins, Ranking
+from viewsmith.kernels.relay import Dials, Feedback, Replay, free_bytes
 from viewsmith.kernels.splats import Loss, Rates, Sight, Target
 
-_TILE, _GROUP = splat_parameters.TILE.value, splat_parameters.GROUP.value
-_SPARE_SPLATS, _SPARE_PAIRS = 1.25, 1.5
-_FULL = 0.9  # Of the room for pairs. More is made before it runs out, which would slow a step down.
+_TILE, _GROUP, _SEGMENT = splat_tiles.TILE.value, splat_tiles.GROUP.value, splat_blend.SEGMENT.value
+_SPARE_SPLATS, _SPARE_PAIRS = 1.25, 1.4
+_FULL = 0.93  # Of the room for pairs. More is made before it runs out, which would slow a step down.
+_EMPTY, _STEPS_REMEMBERED = 0.5, 256  # Room that so many steps have left so empty is given up: it is sorted too.
 _MOST_PAIRS = 1 << 30  # Places in a tile's queue are 32-bit numbers.
+_PAIRS_A_SLICE = 1 << 23  # A frame with more is blended slice by slice, which bounds its memory and each launch's time.
+_BYTES_A_PAIR, _BYTES_A_TILE, _BYTES_A_SPLAT = 64, 2900, 200  # At a step's peak
 
 
 class _Room(NamedTuple):
@@ -27,43 +33,39 @@ class _Room(NamedTuple):
     pairs: int
 
 
-class _Ranking(NamedTuple):
-    projected: Tensor
-    by_depth: Tensor  # The splats, nearest first
-    spans: Tensor  # In that order
-    ends: Tensor  # The running count of their pairs
-
-
 class GpuRasteriser:
     def __init__(self) -> None:
-        self._room, self._most_pairs, self._pair_counts = _Room(0, 0, 0), 0, Feedback()
+        self._room, self._pair_counts = _Room(0, 0, 0), Feedback()
+        self._recent_pairs: deque[int] = deque(maxlen=_STEPS_REMEMBERED)
         self._dials: Dials | None = None
         self._step: Replay | None = None
 
     def render(self, parameters: Tensor, sight: Sight) -> tuple[Tensor, Tensor]:
         dials, tiles = self._set(parameters, sight), _tiles(sight)
-        ranking = _rank(dials, len(parameters) * BLOCK)
-        bins = _bin(dials, ranking, tiles, int(ranking.ends[-1]))
         height, width = sight.camera.height, sight.camera.width
         rgba, depth = parameters.new_empty(height, width, 4), parameters.new_empty(height, width)
-        splat_blend.render[tiles,](dials.integers, dials.reals, bins, len(ranking.ends), rgba, depth, num_warps=1)
+        ranking = _rank(dials, len(parameters) * BLOCK)
+        total = int(ranking.ends[-1])
+        pairs = _in_groups(min(total, _PAIRS_A_SLICE))
+        for first in range(0, max(total, 1), pairs):
+            bins = _bin(dials, ranking, tiles, range(first, first + pairs), total)
+            splat_blend.render[tiles,](
+                dials.integers, dials.reals, ranking, len(ranking.ends), bins, rgba, depth,
+                int(first > 0), int(first + pairs >= total), num_warps=1,
+            )  # fmt: skip
         return rgba, depth
 
     def learn(
         self, parameters: Tensor, state: Tensor, sight: Sight, target: Target, loss: Loss, rates: Rates
     ) -> Tensor:
         dials = self._set(parameters, sight, (state, target, loss, rates))
-        splats, tiles, room = len(parameters) * BLOCK, _tiles(sight), self._room
-        if not self._step or splats > room.splats or tiles > room.tiles or self._most_pairs > _FULL * room.pairs:
+        splats, tiles = len(parameters) * BLOCK, _tiles(sight)
+        if not (self._step and self._suits(splats, tiles)):
             self._step = None  # Its memory is free for the next one.
-            self._most_pairs = max(self._most_pairs, int(_rank(dials, splats).ends[-1]))
-            self._room = _Room(
-                int(splats * _SPARE_SPLATS), max(tiles, room.tiles), int(self._most_pairs * _SPARE_PAIRS)
-            )
+            self._room = self._room_for(dials, splats, tiles)
             self._step = Replay(partial(_learn, dials, self._room))
         totals, pairs = self._step()
-        for count, _ in self._pair_counts.exchange(pairs):
-            self._most_pairs = max(self._most_pairs, int(count))
+        self._recent_pairs.extend(int(count) for count, _ in self._pair_counts.exchange(pairs))
         return totals.sum(0)
 
     def take(self, blocks: Tensor, indices: Tensor) -> Tensor:
@@ -75,44 +77,70 @@ class GpuRasteriser:
         set_dials(self._dials, parameters, sight, lesson)
         return self._dials
 
+    def _suits(self, splats: int, tiles: int) -> bool:
+        room, recent = self._room, self._recent_pairs
+        is_idle = len(recent) == recent.maxlen and max(recent) + _GROUP < _EMPTY * room.pairs
+        return splats <= room.splats and tiles <= room.tiles and recent[-1] <= _FULL * room.pairs and not is_idle
+
+    def _room_for(self, dials: Dials, splats: int, tiles: int) -> _Room:
+        self._recent_pairs.append(int(_rank(dials, splats).ends[-1]))
+        splats, tiles, pairs = int(splats * _SPARE_SPLATS), max(tiles, self._room.tiles), max(self._recent_pairs)
+        spare_bytes = free_bytes(dials.reals.device) - splats * _BYTES_A_SPLAT - tiles * _BYTES_A_TILE
+        affordable = min(spare_bytes // _BYTES_A_PAIR, _MOST_PAIRS)
+        if pairs > _FULL * affordable:
+            raise MemoryError
+        return _Room(splats, tiles, _in_groups(min(int(pairs * _SPARE_PAIRS), affordable)))
+
 
 def _tiles(sight: Sight) -> int:
     return -(-sight.camera.width // _TILE) * -(-sight.camera.height // _TILE)
 
 
-def _rank(dials: Dials, splats: int) -> _Ranking:
-    groups, like = max(1, triton.cdiv(splats, _GROUP)), dials.reals
-    room = groups * _GROUP
+def _in_groups(count: int) -> int:
+    return max(1, triton.cdiv(count, _GROUP)) * _GROUP
+
+
+def _rank(dials: Dials, splats: int) -> Ranking:
+    room, like = _in_groups(splats), dials.reals
     projected, depths = like.new_empty(room, PROJECTED), like.new_empty(room)
     spans = like.new_empty(3, room, dtype=torch.int32)
-    splat_parameters.project[groups,](dials.integers, dials.reals, projected, depths, spans)
+    splat_parameters.project[room // _GROUP,](dials.integers, dials.reals, projected, depths, spans)
     by_depth = depths.sort(stable=True).indices
     spans = spans.index_select(1, by_depth)
-    return _Ranking(projected, by_depth, spans, spans[2].cumsum(0))
+    return Ranking(projected, by_depth, spans, spans[2].cumsum(0))
 
 
-def _bin(dials: Dials, ranking: _Ranking, tiles: int, pairs: int) -> tuple[Tensor, ...]:
-    """What the blending kernels take as `bins`, with room for at least `pairs`."""
-    if pairs > _MOST_PAIRS:
-        raise MemoryError
-    projected, by_depth, spans, ends = ranking
-    groups = pairs // _GROUP + 1
-    pair_tiles, pair_splats = spans.new_empty(groups * _GROUP), spans.new_empty(groups * _GROUP)
-    unlisted = spans.new_empty(2)
-    splat_parameters.list_pairs[groups,](
-        dials.integers, by_depth, spans, ends, len(ends), tiles, pair_tiles, pair_splats, unlisted
+def _bin(dials: Dials, ranking: Ranking, tiles: int, pairs: range, limit: int) -> Bins:
+    """These `pairs`, a whole number of groups, of the splats whose pairs end by `limit`."""
+    pair_tiles, pair_splats, unlisted = (ranking.spans.new_empty(size) for size in (len(pairs), len(pairs), 2))
+    splat_tiles.list_pairs[len(pairs) // _GROUP,](
+        dials.integers, ranking, len(ranking.ends), tiles, pairs.start, limit, pair_tiles, pair_splats, unlisted
     )
     # The sort makes a pass for each byte of its keys. Being stable, it keeps each tile's splats in order of depth.
     keys, by_tile = pair_tiles.to(torch.int16 if tiles < 1 << 15 else torch.int32).sort(stable=True)
     starts = torch.searchsorted(keys, torch.arange(tiles + 1, dtype=keys.dtype, device=keys.device), out_int32=True)
-    return projected, pair_splats, by_tile, starts, by_depth, spans, unlisted
+    return Bins(pair_splats, by_tile, starts, unlisted)
+
+
+def _new_checkpoints(like: Tensor, room: _Room) -> Checkpoints:
+    slots, area = room.pairs // _SEGMENT + room.tiles, _TILE * _TILE
+    return Checkpoints(
+        segments=like.new_zeros(slots, 2, dtype=torch.int32),
+        lights=like.new_empty(slots, area, 4),
+        transmittances=like.new_empty(slots, area),
+        by_lights=like.new_empty(room.tiles, area, 4),
+        linearised_losses=like.new_empty(room.tiles, area),
+        ends=like.new_empty(room.tiles, area, dtype=torch.int32),
+    )
 
 
 def _learn(dials: Dials, room: _Room) -> tuple[Tensor, Tensor]:
     """Each tile's totals, and the number of pairs."""
-    ranking = _rank(dials, room.splats)
-    bins, splats = _bin(dials, ranking, room.tiles, room.pairs), len(ranking.ends)
-    sums, totals = dials.reals.new_zeros(splats, SUMS_STRIDE), dials.reals.new_empty(room.tiles, 4)
-    splat_blend.learn[room.tiles,](dials.integers, dials.reals, bins, splats, sums, totals, num_warps=1)
-    splat_parameters.update[splats // _GROUP,](dials.integers, dials.reals, sums)
+    ranking, integers, reals = _rank(dials, room.splats), dials.integers, dials.reals
+    bins, splats = _bin(dials, ranking, room.tiles, range(room.pairs), room.pairs), len(ranking.ends)
+    checkpoints, totals = _new_checkpoints(reals, room), reals.new_empty(room.tiles, 4)
+    splat_blend.forward[room.tiles,](integers, reals, ranking, splats, bins, checkpoints, totals, num_warps=1)
+    sums = reals.new_zeros(splats, SUMS_STRIDE)
+    splat_backward.backward[len(checkpoints.segments),](integers, ranking, splats, bins, checkpoints, sums, num_warps=1)
+    splat_parameters.update[splats // _GROUP,](integers, reals, sums)
     return totals, ranking.ends[-1]
