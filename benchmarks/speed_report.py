@@ -5,6 +5,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from viewsmith.exchange.settings import METHODS
+
 
 class Measurement(NamedTuple):
     name: str
@@ -29,6 +31,8 @@ def report(measurements: list[Measurement], thresholds: list[float]) -> str:
         parts.append(table(["Shortest budget that reached", *(f"{psnr:g} dB" for psnr in thresholds)], rows))
     parts += [_kernels(each) for each in measurements if "kernels" in each.details]
     for peer in measurements:
+        if peer.name not in METHODS:
+            parts.append(_lead_over(peer, measurements))
         if "our_step_seconds" in peer.details:
             theirs, ours = peer.details["step_seconds"], peer.details["our_step_seconds"]
             parts.append(f"A step on the same splats: {peer.name} {_ms(theirs)}, Viewsmith {_ms(ours)}.\n")
@@ -51,6 +55,14 @@ def plot(measurements: list[Measurement], thresholds: list[float], title: str, p
 
 def _by_name(measurements: list[Measurement]) -> list[tuple[str, list[Measurement]]]:
     return [(name, list(runs)) for name, runs in groupby(measurements, lambda each: each.name)]
+
+
+def _lead_over(peer: Measurement, measurements: list[Measurement]) -> str:
+    theirs = f"{peer.name}'s {peer.psnr:.2f} dB at {peer.seconds:.0f} s"
+    if not (better := [run for run in measurements if run.name in METHODS and run.psnr >= peer.psnr]):
+        return f"No run reached {theirs}.\n"
+    first = min(better, key=lambda run: run.seconds)
+    return f"{first.name} passed {theirs} in {first.seconds:g} s, {peer.seconds / first.seconds:.0f} times sooner.\n"
 
 
 def _time_to(psnr: float, runs: list[Measurement]) -> str:

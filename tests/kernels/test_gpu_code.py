@@ -11,7 +11,7 @@ import pytest
 
 pytest.importorskip("triton")
 
-SPLATS = {"project", "list_pairs", "render", "learn", "update"}
+SPLATS = {"project", "list_pairs", "render", "forward", "backward", "update"}
 NETWORKS = {"trace", "trace2", "densities", "learn_colour", "learn_density"}
 CAPABILITIES = [90, 86]
 each_gpu = pytest.mark.parametrize("capability", CAPABILITIES)
@@ -56,6 +56,11 @@ def test_the_networks_run_on_the_fastest_tensor_cores_and_only_drawing_uses_doub
     assert [name for name, kernel in kernels[capability].items() if kernel["doubles"]] == ["draw"]
 
 
+@pytest.mark.slow
+def test_turing_which_gets_no_tensor_cores_spills_under_a_kilobyte():
+    assert max(kernel["spilled"] for kernel in report(75).values()) < 1024
+
+
 def test_hopper_adds_a_table_entrys_gradient_in_one_instruction(kernels):
     assert kernels[90]["learn_table"]["vector_atomics"] == "v4.f32"
 
@@ -65,5 +70,5 @@ def test_blocks_stay_in_the_threads_that_made_them(kernels, capability):
     """A small change can make Triton move them about, at several times these counts."""
     found = kernels[capability]
     assert all(found[name]["barriers"] == found[name]["shared"] == 0 for name in SPLATS)
-    assert found["learn"]["shuffles"] < 200
+    assert found["forward"]["shuffles"] < 80 and found["backward"]["shuffles"] < 40
     assert found["trace"]["barriers"] < 70 and found["densities"]["barriers"] < 20

@@ -85,7 +85,7 @@ def trainer_of(method, requests, photographed=False):
 
 
 @pytest.mark.parametrize("photographed", [False, True])
-@pytest.mark.parametrize(("method", "recorded", "beside"), [("splats", 12, 3), ("ngp", 9, 3)])
+@pytest.mark.parametrize(("method", "recorded", "beside"), [("splats", 14, 3), ("ngp", 9, 3)])
 def test_a_training_step_is_one_replay_and_never_lets_the_gpu_fall_idle(
     requests, method, recorded, beside, photographed
 ):
@@ -103,6 +103,11 @@ def test_a_frame_waits_only_to_count_its_splats_pairs(requests, method, waits):
     field = trainer_of(method, requests).field
     for shown in [field, field.cropped(Box(np.eye(4)))] if method == "ngp" else [field]:
         assert requests.of(shown.render, ball_photo(0).camera)["waits"] == waits
+
+
+def test_a_large_hash_grid_frame_takes_many_short_launches(requests):
+    field, camera = trainer_of("ngp", requests).field, ball_photo(0).camera
+    assert [requests.of(field.render, camera.resized(side, side))["kernels"] for side in (32, 256)] == [1, 32]
 
 
 def test_no_garbage_is_collected_while_a_step_is_recorded(requests):

@@ -77,6 +77,9 @@ class Method(Protocol):
     def check_kernels(self, device: torch.device) -> None:
         """Compile every kernel on a small input; off the CPU, also raise unless the results match the CPU's."""
 
+    def warm_up(self, device: torch.device) -> None:
+        """Compile and load what training runs, so that none of that is on its clock."""
+
     def start(self, data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> Trainer: ...
 
     def resume(

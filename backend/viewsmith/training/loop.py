@@ -11,7 +11,7 @@ import torch
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.images import load_photos
 from viewsmith.datasets.model import Dataset, Photo
-from viewsmith.devices import CPU, choose_device
+from viewsmith.devices import choose_device
 from viewsmith.evaluation import held_out
 from viewsmith.exchange.errors import ViewsmithError, ran_out_of_memory
 from viewsmith.exchange.events import Note, Progress, Report, ignore
@@ -47,9 +47,8 @@ def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Rep
     device = choose_device(request.device, plan.method, report)
     files_digest = digest_of_files(dataset.usable("train"))
     photos = load_photos(dataset.usable("train"), plan.downscale, report, spill_folder=request.run)
-    if device == CPU:
-        report(Progress("Preparing kernels", 0.0))
-        load_method(plan.method).check_kernels(CPU)  # Compiles them before the clock starts.
+    report(Progress("Preparing kernels", 0.0))
+    load_method(plan.method).warm_up(device)
     shown = (held_out(dataset) or dataset.usable("train"))[0]
     preview = Preview(request.preview, shown) if request.preview else None
     while True:

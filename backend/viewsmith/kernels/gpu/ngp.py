@@ -1,6 +1,7 @@
 """Launches the hash-grid field's loops on a GPU, none of which waits for it. `viewsmith.kernels.ngp` describes them."""
 
 from functools import partial
+from typing import NamedTuple
 
 import torch
 import triton
@@ -22,16 +23,26 @@ from viewsmith.kernels.ngp_layout import (
 )
 from viewsmith.kernels.relay import Dials, Replay
 
-_BLOCK, _NETWORKS_BLOCK = 128, 64  # Samples to a program, of four warps
-_TURING_BLOCK = 32  # Triton has no tensor cores before sm_80, and a larger block's sums would not fit in registers.
+_BLOCK = 128  # Samples to a program
 # Rays to a launch, for each multiprocessor. Windows resets a GPU that spends two seconds on one.
 _RAYS_A_MULTIPROCESSOR = 2048
 
 
-def _network_block(usual: int) -> int:
-    if triton.knobs.runtime.interpret:
-        return usual
-    return usual if triton.runtime.driver.active.get_current_target().arch >= 80 else _TURING_BLOCK
+class _Program(NamedTuple):
+    """The size of a program that runs the networks."""
+
+    samples: int
+    warps: int
+
+
+_FORWARD, _BACKWARD = _Program(_BLOCK, 4), _Program(64, 4)
+# Before sm_80 Triton uses no tensor cores, and the products of so many samples would not fit in registers.
+_TURING = {_FORWARD: _Program(32, 4), _BACKWARD: _Program(16, 8)}
+
+
+def _suited(usual: _Program) -> _Program:
+    is_turing = not triton.knobs.runtime.interpret and triton.runtime.driver.active.get_current_target().arch < 80
+    return _TURING[usual] if is_turing else usual
 
 
 def _multiprocessors(device: torch.device) -> int:
@@ -53,10 +64,10 @@ def _trace(
 ) -> None:
     rays, pixels, last = traced
     recording = (tape[:3], len(tape.previous), True) if tape else ((pixels,), 1, False)  # That tape is never used.
-    block = _network_block(_BLOCK)
+    block, warps = _suited(_FORWARD)
     ngp_forward.trace[_programs(len(rays) * ngp_forward.RUN.value, block, rays.device),](
         dials.integers, dials.reals, tuple(network), grid.clearance, len(grid.clearance), float(grid.shell),
-        float(grid.cutoff), rays, pixels, last, counters, *recording, block,
+        float(grid.cutoff), rays, pixels, last, counters, *recording, block, num_warps=warps,
     )  # fmt: skip
 
 
@@ -69,10 +80,10 @@ def _backward(
     ngp_backward.choose_samples[triton.cdiv(len(rays), ngp_backward.WARP.value),](
         dials.integers, dials.reals, traced, tape[:3], chosen, counters, num_warps=1
     )
-    block = _network_block(_NETWORKS_BLOCK)
+    block, warps = _suited(_BACKWARD)
     for kernel, resident in ((ngp_backward.learn_colour, 2), (ngp_backward.learn_density, 3)):
         kernel[_programs(capacity, block, device, resident),](
-            network.weights, tape[:3], chosen, counters, gradient.weights, block
+            network.weights, tape[:3], chosen, counters, gradient.weights, block, num_warps=warps
         )
     ngp_backward.learn_table[_programs(capacity, _BLOCK, device, 8), LEVELS](
         network.levels, float(shell), rays, chosen, counters, gradient.table, _BLOCK
@@ -97,9 +108,9 @@ def backward(
 
 
 def densities(network: Network, points: Tensor) -> Tensor:
-    out, block = points.new_empty(len(points)), _network_block(_BLOCK)
+    out, (block, warps) = points.new_empty(len(points)), _suited(_FORWARD)
     ngp_forward.densities[_programs(len(points), block, points.device),](
-        tuple(network), points, len(points), out, block
+        tuple(network), points, len(points), out, block, num_warps=warps
     )
     return out
 

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from viewsmith.exchange.box import Box
-from viewsmith.exchange.camera import Camera, look_at
+from viewsmith.exchange.camera import Camera
 from viewsmith.methods.contract import Frame, Tensors
-from viewsmith.methods.nerf.domain import Cube, Domain, load_domain
+from viewsmith.methods.nerf.domain import Domain, load_domain
 from viewsmith.methods.nerf.network import Network
 from viewsmith.methods.nerf.sampling import rendering_weights, resample, stratified
-from viewsmith.methods.nerf.settings import PRESETS, Settings
+from viewsmith.methods.nerf.settings import Settings
 from viewsmith.methods.rays import Rays, camera_rays, frame_of, span_in_box
 
 _ENDLESS = 1e10
@@ -106,14 +105,6 @@ def load_field(tensors: Tensors, device: torch.device) -> NerfField:
     except RuntimeError as error:
         raise ValueError("The weights do not have the shapes that the settings give") from error
     return field
-
-
-def check_kernels(device: torch.device) -> None:
-    """There are none to build, so this only compares torch on the device with torch on the CPU."""
-    camera = Camera(8, 8, 8, 8, 4, 4, look_at(np.array([2.0, 1.0, 1.0]), np.zeros(3)))
-    domain = Cube(1.0, 0.0, has_background=False)
-    there, here = (NerfField.untrained(PRESETS["small"], domain, each) for each in (device, torch.device("cpu")))
-    torch.testing.assert_close(there.render(camera).rgba.cpu(), here.render(camera).rgba, atol=0.05, rtol=0)
 
 
 def _mixed_precision(device: torch.device) -> torch.autocast:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from viewsmith.methods import replicas
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
+from viewsmith.methods.nerf import check
 from viewsmith.methods.nerf.domain import choose_domain
 from viewsmith.methods.nerf.field import NerfField, load_field
 from viewsmith.methods.nerf.settings import settings_from
@@ -63,6 +64,10 @@ class NerfTrainer:
                 if [values.shape for values in state.values()] != [(), parameter.shape, parameter.shape]:
                     raise ValueError("The optimiser's state does not have the shapes of the weights")
         self._optimiser.load_state_dict(stored)
+
+
+def warm_up(device: torch.device) -> None:
+    check.workload(device, 1)()
 
 
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> NerfTrainer:

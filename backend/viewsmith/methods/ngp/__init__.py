@@ -2,8 +2,8 @@
 
 from viewsmith.methods.ngp.check import check_kernels
 from viewsmith.methods.ngp.field import load_field
-from viewsmith.methods.ngp.trainer import resume, start
+from viewsmith.methods.ngp.trainer import resume, start, warm_up
 
 OPTIONS: dict[str, str] = {}
 
-__all__ = ["OPTIONS", "check_kernels", "load_field", "resume", "start"]
+__all__ = ["OPTIONS", "check_kernels", "load_field", "resume", "start", "warm_up"]

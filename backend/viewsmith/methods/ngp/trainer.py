@@ -11,10 +11,11 @@ from torch import Tensor
 
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import Ledger, Lesson, Marching, Turn
-from viewsmith.kernels.relay import Feedback
+from viewsmith.kernels.relay import Feedback, free_bytes
 from viewsmith.methods import replicas
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.exposure import Exposures
+from viewsmith.methods.ngp import check
 from viewsmith.methods.ngp.field import HashField, level_table, load_field, new_network
 from viewsmith.methods.ngp.occupancy import SIDE, Occupancy, possible_cells
 from viewsmith.methods.pixels import ErrorMap, PixelSampler
@@ -33,6 +34,7 @@ _DEPTH_WEIGHT = 0.3
 _BOUNDED_DISTORTION, _UNBOUNDED_DISTORTION = 0.005, 0.2
 _REFRESH_STEPS = 16
 _RESIZE_STEPS = 4
+_BYTES_A_SAMPLE = 900  # Of a batch, with its share of the tape and the rays
 
 
 class HashTrainer:
@@ -57,6 +59,8 @@ class HashTrainer:
         self._fade = 0.0 if data.bounded else _camera_distance(data)
         self._generator, self._samples, self._sample_counts = torch.Generator(device), 0, Feedback()
         self._batch_samples = int(_batch_samples(data, budget, device) * budget.memory_share / replicas.count())
+        if self._batch_samples * _BYTES_A_SAMPLE > free_bytes(device):
+            raise MemoryError
         self._rays, tape = min(self._rays, self._batch_samples), ngp.new_tape(2 * self._batch_samples, device)
         ledger = Ledger(self._errors.cumulative, self._exposures.log_gains, self._errors.sums, self._exposures.sums)
         lesson = Lesson(field.working, field.grid, sampler.pool, ledger, tape, self._gradient, self._batch_samples)
@@ -175,6 +179,14 @@ def _batch_samples(data: TrainingSet, budget: Budget, device: torch.device) -> i
     """Short runs need many small steps; long ones gain from spreading Adam's pass over more samples."""
     wanted = 1 << 18 if device.type == "cuda" else min(1 << 17, 16384 * (budget.seconds or 60) ** (1 / 3))
     return int(max(1 << 14, min(wanted, sum(photo.camera.width * photo.camera.height for photo in data.photos) / 4)))
+
+
+def warm_up(device: torch.device) -> None:
+    check.small_step(device)
+    if device.type == "cuda":  # It loads each of torch's kernels at first use.
+        cells = torch.arange(64, device=device)
+        Occupancy(cells, cells.float()).clearance(1.0)
+        ErrorMap(torch.rand(2, 64, device=device), cells.double()).refresh()
 
 
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> HashTrainer:

@@ -3,6 +3,6 @@
 from viewsmith.methods.splats.check import check_kernels
 from viewsmith.methods.splats.field import load_field
 from viewsmith.methods.splats.recipe import OPTIONS
-from viewsmith.methods.splats.trainer import resume, start
+from viewsmith.methods.splats.trainer import resume, start, warm_up
 
-__all__ = ["OPTIONS", "check_kernels", "load_field", "resume", "start"]
+__all__ = ["OPTIONS", "check_kernels", "load_field", "resume", "start", "warm_up"]

@@ -37,7 +37,8 @@ _COARSEST_SIDE = 150  # Photos are shrunk no further than this.
 _DROPPING_UNTIL = 0.9
 _USUAL_PIXELS, _USUAL_STEPS, _USUAL_SPLATS = 200_000, 3000, 145_000  # A job that `RATES` suit
 _AMPLE_OVERLAP_TURN = 0.17
-_MOST_BY_DEFAULT = 3_000_000  # About 3 GB while they are being regrown
+_MOST_BY_DEFAULT = 3_000_000
+_BYTES_A_SPLAT = 2000  # Half while they are being regrown, and half for a step's pairs
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def expected_steps(data: TrainingSet, budget: Budget, device: torch.device) -> f
     return budget.steps or (budget.seconds or 0) * per_second / (0.2 + 0.8 * _shown_pixels(data) / _USUAL_PIXELS)
 
 
-def recipe_for(data: TrainingSet, steps: float, memory_share: float) -> Recipe:
+def recipe_for(data: TrainingSet, steps: float, memory_share: float, memory_bytes: float = math.inf) -> Recipe:
     pixels, views = _shown_pixels(data), len(data.photos)
     affordable = _USUAL_SPLATS * (pixels / _USUAL_PIXELS) ** 0.6 * (steps / _USUAL_STEPS) ** 0.5
     supported = 0.025 * pixels * views  # Beyond what the photos pin down, more splats add little.
@@ -100,10 +101,13 @@ def recipe_for(data: TrainingSet, steps: float, memory_share: float) -> Recipe:
     if not is_anchored:  # Then only photos that overlap pin anything down.
         supported /= max(1.0, _turn_between_photos(data) / _AMPLE_OVERLAP_TURN) ** 3
     suitable = int(np.clip(min(affordable, affordable**0.25 * supported**0.75), 2000, _MOST_BY_DEFAULT))
+    fitting = max(FEWEST_SPLATS, memory_bytes / _BYTES_A_SPLAT)
+    if (asked := _asked_splats(data)) and asked * memory_share > fitting:
+        raise MemoryError
     # Few photos, each seen many times, get learnt by heart, unless silhouettes or depth hold the splats in place.
     temptation = 0.22 * math.log(max(1.0, steps / views / 20)) * math.sqrt(40 / views)
     return Recipe(
-        splats=max(FEWEST_SPLATS, int((_asked_splats(data) or suitable) * memory_share)),
+        splats=max(FEWEST_SPLATS, int((asked or min(suitable, fitting)) * memory_share)),
         pace=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
         shrinking=min(1.0 if is_anchored else 0.6, 2 * _USUAL_STEPS / steps),
         dropped=min(max(0.0, temptation / 3 - 0.1), 0.2) if is_anchored else min(temptation, 0.7),

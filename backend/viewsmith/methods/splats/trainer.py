@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo
-from viewsmith.kernels.formulas.splat_layout import BLOCK, STATE_ROWS
-from viewsmith.kernels.relay import Feedback
-from viewsmith.kernels.splats import Sight, Target, shrunken
+from viewsmith.kernels.formulas.splat_layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
+from viewsmith.kernels.relay import Feedback, free_bytes
+from viewsmith.kernels.splats import Sight, Target, rasteriser, shrunken
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
-from viewsmith.methods.splats import cloud, growth, seeds
+from viewsmith.methods.splats import check, cloud, growth, seeds
 from viewsmith.methods.splats.field import SplatField, load_field, standard_detail_for
 from viewsmith.methods.splats.recipe import (
     FIRST_SHARE,
@@ -56,13 +56,14 @@ class SplatTrainer:
         self._state, self._log_gains = stored["state"].to(device), stored["log_gains"].to(torch.float32, copy=True)
         numbers = zip(fields(Course), stored["course"].tolist(), strict=True)
         self._course = Course(*(member.type(number) for member, number in numbers))  # type: ignore[operator]
-        self._recipe = recipe_for(data, self._course.planned_steps, budget.memory_share)
+        self._planes = _resident_planes(data.photos, device)
+        self._memory_bytes = free_bytes(device)
+        self._recipe = recipe_for(data, self._course.planned_steps, budget.memory_share, self._memory_bytes)
         if budget.memory_share < 1 and len(field.parameters) * BLOCK > self._recipe.splats:
             field.parameters, self._state = growth.thin_out(
                 field.rasteriser, field.parameters, self._state, self._recipe.splats
             )
             self._course.first_splats = min(self._course.first_splats, self._recipe.splats)
-        self._planes = _resident_planes(data.photos, device)
         self._feedback = Feedback()
         self._places = np.array([photo.camera.position for photo in data.photos])
 
@@ -91,7 +92,7 @@ class SplatTrainer:
         course.restarts, course.began, course.rounds = course.restarts + 1, -1.0, 0
         course.planned_steps += expected_steps(self._data, self._budget, self._state.device)
         course.first_splats = len(self.field.parameters) * BLOCK
-        self._recipe = recipe_for(self._data, course.planned_steps, self._budget.memory_share)
+        self._recipe = recipe_for(self._data, course.planned_steps, self._budget.memory_share, self._memory_bytes)
 
     def _learn(self, view: int, shrink: int, progress: float) -> Tensor:
         recipe, field, warmth = self._recipe, self.field, 1.0
@@ -146,7 +147,7 @@ def _resident_planes(photos: list[Photo], device: torch.device) -> list[list[Ten
     """Photos go to a GPU once if they fill under a third of it, and otherwise one at a time."""
     planes: list[list[np.ndarray | None]] = [[photo.rgba, photo.valid, photo.depth] for photo in photos]
     size = sum(plane.nbytes for each in planes for plane in each if plane is not None)
-    home = device if device.type == "cuda" and 3 * size < torch.cuda.mem_get_info(device)[0] else "cpu"
+    home = device if device.type == "cuda" and 3 * size < free_bytes(device) else "cpu"
 
     def placed(plane: np.ndarray | None) -> Tensor | None:
         return None if plane is None else torch.from_numpy(np.ascontiguousarray(plane)).to(home)
@@ -158,9 +159,17 @@ def _stored(state: Tensor, log_gains: Tensor, course: Course) -> Tensors:
     return {"state": state, "log_gains": log_gains, "course": torch.tensor(astuple(course), dtype=torch.float64)}
 
 
+def warm_up(device: torch.device) -> None:
+    check.small_step(device)
+    if device.type == "cuda":  # It loads each of torch's kernels at first use.
+        parameters, state = (torch.rand(4096, rows, BLOCK, device=device) for rows in (PARAMETER_ROWS, STATE_ROWS))
+        growth.regrow(rasteriser(device), parameters, state, 5000 * BLOCK, 0.1)
+
+
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> SplatTrainer:
     steps = expected_steps(data, budget, device)
-    table = seeds.first_splats(data, math.ceil(recipe_for(data, steps, budget.memory_share).splats * FIRST_SHARE), seed)
+    recipe = recipe_for(data, steps, budget.memory_share, free_bytes(device))
+    table = seeds.first_splats(data, math.ceil(recipe.splats * FIRST_SHARE), seed)
     details = [standard_detail_for(photo.camera) for photo in data.photos]
     field = SplatField(cloud.to_blocks(table).to(device), (min(details), max(details)))
     state = field.parameters.new_zeros(len(field.parameters), STATE_ROWS, BLOCK)
