@@ -23,7 +23,7 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.run_record import read_record
 from viewsmith.exchange.transforms import Frame, Transforms, write_transforms
 from viewsmith.pictures import straight_rgba
-from viewsmith.runs import load_run
+from viewsmith.runs.model import load_run
 
 _METHODS = ("ngp", "splats")
 _FRAMES = 12

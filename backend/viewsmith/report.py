@@ -9,10 +9,10 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
-from viewsmith.encoding import png_bytes
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.pictures import HEAT_COLOURS, HOTTEST_ERROR, Picture, heat_map
+from viewsmith.images.encoding import png_bytes
 
 PICTURE_BUDGET_BYTES = 40_000_000
 _SIGNATURE = b'<meta name="generator" content="Viewsmith">'

@@ -58,7 +58,7 @@ def convert(
 @app.command()
 def poses(photos: Annotated[Path, typer.Argument(help="A folder of photographs.")], out: OutFolder) -> None:
     """Solve cameras for photographs, and write them as a COLMAP dataset."""
-    from viewsmith.datasets.poses import solve_poses
+    from viewsmith.datasets.sfm.poses import solve_poses
 
     solution = solve_poses(photos, out, reporter)
     reporter(Result({"dataset": str(out), **asdict(solution)}))

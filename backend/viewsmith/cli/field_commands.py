@@ -69,10 +69,10 @@ def render(
     from viewsmith.devices import choose_device
     from viewsmith.exchange.box import read_box
     from viewsmith.exchange.capture import Shard
-    from viewsmith.rendering import Sequence, render_sequence
-    from viewsmith.runs import Source
+    from viewsmith.rendering.sequence import Sequence, render_sequence
+    from viewsmith.runs.model import ModelSource
 
-    source = Source.at(run)
+    source = ModelSource.at(run)
     shot, model_id = read_cameras(cameras, source.size), source.model_id
     model = source.load(choose_device(device, source.method, reporter))
     if box is not None:
@@ -93,11 +93,11 @@ def evaluate(
 ) -> None:
     """Score a run on its dataset's held-out views, over white."""
     from viewsmith.devices import choose_device
-    from viewsmith.evaluation import METRICS, Examination
+    from viewsmith.evaluation.evaluator import METRICS, Examination
     from viewsmith.exchange.run_record import read_record
-    from viewsmith.perceptual import load_lpips
+    from viewsmith.images.lpips import load_lpips
     from viewsmith.report import check_report_path
-    from viewsmith.runs import load_run
+    from viewsmith.runs.model import load_run
 
     record = read_record(run)
     if report is not None:

@@ -26,10 +26,10 @@ def compare(
     field_seconds: Annotated[float | None, typer.Option(help="The field's time for a frame.")] = None,
 ) -> None:
     """Score a sequence against the truth, with heat maps and a report."""
-    from viewsmith import comparing
+    from viewsmith.evaluation.compare import SequencePair, Side, compare_sequences
 
-    sides = comparing.Side(truth, truth_seconds), comparing.Side(frames, field_seconds)
-    comparison = comparing.compare(comparing.Contest(*sides, title, first_frame), every, out, reporter)
+    sides = Side(truth, truth_seconds), Side(frames, field_seconds)
+    comparison = compare_sequences(SequencePair(*sides, title, first_frame), every, out, reporter)
     reporter(Result({"psnr": comparison.mean_psnr, "ssim": comparison.mean_ssim}))
 
 
@@ -41,15 +41,15 @@ def linearise(
     depth_scale: Annotated[float, typer.Option(help="Scene units for each of the field's.")] = 1,
 ) -> None:
     """Write a sequence's colour and depth as the compositor needs them."""
-    from viewsmith import linear_frames
     from viewsmith.exchange.view_table import ViewTable
+    from viewsmith.rendering import linear
 
-    reporter(Result({"frames": linear_frames.linearise(frames, out, ViewTable.load(view), depth_scale, reporter)}))
+    reporter(Result({"frames": linear.linearise(frames, out, ViewTable.load(view), depth_scale, reporter)}))
 
 
 @app.command(hidden=True)
 def serve() -> None:
     """Render fields for the requests on standard input, until that closes."""
-    from viewsmith import serving
+    from viewsmith.rendering import server
 
-    serving.serve(reporter)
+    server.serve(reporter)

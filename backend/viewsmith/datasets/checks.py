@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from viewsmith.datasets.limits import MAX_MAGNITUDE, MAX_PIXELS, check_limit
+from viewsmith.datasets.limits import MAX_MAGNITUDE
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.images.limits import MAX_PIXELS, check_limit
 
 EXPORT_AGAIN = "Correct the file, or export it again."
 _MAX_SKEW = 0.02  # Leaves room for matrices printed to two decimals.

@@ -13,13 +13,13 @@ from viewsmith.datasets.finding import plain_stems
 from viewsmith.datasets.images import for_each_view, is_stored_plainly, load_depth, load_photo
 from viewsmith.datasets.model import Dataset, DepthMap, Mask, View
 from viewsmith.datasets.orientation import find_up
-from viewsmith.encoding import write_png
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report, ignore
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.transforms import POINTS_FILE, shared_angle_x
+from viewsmith.images.encoding import write_png
 
 _DEPTH_UNITS = {"nerf": 1.0, "nerfstudio": 1e-3}
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from viewsmith.datasets.colmap import OPENCV_FROM_BLENDER
-from viewsmith.datasets.colmap_files import import_pycolmap, save_model
+from viewsmith.datasets.formats.colmap import OPENCV_FROM_BLENDER
+from viewsmith.datasets.formats.colmap_files import import_pycolmap, save_model
 from viewsmith.datasets.lenses import colmap_camera
 from viewsmith.datasets.model import Dataset, Lens, View
 from viewsmith.exchange.atomic import write_json

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from viewsmith.datasets.decoding import IMAGE_SUFFIXES
+from viewsmith.images.decoding import IMAGE_SUFFIXES
 
 _LISTED_NAMES = 5
 

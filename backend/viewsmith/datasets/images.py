@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from viewsmith.datasets.checks import check_shape
-from viewsmith.datasets.decoding import exif_orientation, is_plain_picture, read_picture, read_plane
 from viewsmith.datasets.lenses import Undistortion, undistortion
 from viewsmith.datasets.model import Photo, View
 from viewsmith.datasets.spilling import spill
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report, ignore
-from viewsmith.threads import Stage, in_threads
+from viewsmith.images.decoding import exif_orientation, is_plain_picture, read_picture, read_plane
+from viewsmith.images.threads import Stage, in_threads
 
 MAX_BYTES_IN_MEMORY = 4 * 10**9  # Larger sets of photos go to a mapped file.
 _NO_DEPTH = 1e9  # Blender gives the background 1e10.

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from viewsmith.datasets.extras import import_extra
 from viewsmith.datasets.model import Lens
 from viewsmith.exchange.camera import Camera
+from viewsmith.images.extras import import_extra
 
 _CELLS = 96  # Along the longer side. The warp is bilinear within a cell.
 
@@ -57,7 +57,7 @@ class Undistortion:
         return warped.convert("RGBA") if image.mode == "RGBA" else warped
 
     def _levels(self, image: Image.Image) -> NDArray[np.uint8]:
-        from viewsmith.datasets.warping import warp_levels  # Numba loads slowly, and few datasets need it.
+        from viewsmith.kernels.cpu.warping import warp_levels  # Numba loads slowly, and few datasets need it.
 
         stored = np.atleast_3d(np.asarray(image))
         warped = np.zeros((*self.size[::-1], stored.shape[2]), np.uint8)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from viewsmith.datasets.colmap import find_model, read_colmap
-from viewsmith.datasets.colmap_files import MODEL_FILES
 from viewsmith.datasets.finding import Finder, is_photograph, listed
-from viewsmith.datasets.llff import POSES_FILE, read_llff
+from viewsmith.datasets.formats.colmap import find_model, read_colmap
+from viewsmith.datasets.formats.colmap_files import MODEL_FILES
+from viewsmith.datasets.formats.llff import POSES_FILE, read_llff
+from viewsmith.datasets.formats.transforms_reader import read_transforms_dataset
 from viewsmith.datasets.model import Dataset, View
-from viewsmith.datasets.transforms_reader import read_transforms_dataset
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.transforms import SPLITS, split_file
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from viewsmith.datasets.decoding import exif_orientation
 from viewsmith.datasets.model import Dataset
 from viewsmith.exchange.camera import Camera
+from viewsmith.images.decoding import exif_orientation
 
 _SAMPLED_VIEWS = 200
 _TRUST_IN_TOPS = 0.02

@@ -7,16 +7,16 @@ from typing import Any
 
 from PIL import Image
 
-from viewsmith.datasets.decoding import check_whole, image_size
 from viewsmith.datasets.images import for_each_view, is_stored_plainly, load_photo
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.datasets.orientation import find_up, upright_from_world
-from viewsmith.encoding import write_png
 from viewsmith.exchange.atomic import replacing, write_json
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.transforms import POINTS_FILE, VERSION, Frame, Transforms, write_transforms
+from viewsmith.images.decoding import check_whole, image_size
+from viewsmith.images.encoding import write_png
 
 
 def stage_dataset(dataset: Dataset, folder: Path, longest_side: int, report: Report) -> dict[str, Any]:

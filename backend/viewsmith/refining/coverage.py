@@ -17,7 +17,7 @@ from viewsmith.datasets.model import View
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.events import ignore
 from viewsmith.methods.splats.field import distance_of
-from viewsmith.runs import Model
+from viewsmith.runs.model import Model
 
 _SIDE = 64  # Of a depth map
 _PROBED_VIEWS, _PROBES_A_VIEW = 100, 144
@@ -31,7 +31,7 @@ _EXCHANGES = 2
 
 
 @dataclass(frozen=True, eq=False)
-class _Sight:
+class _DepthView:
     """A view in field space."""
 
     camera: Camera
@@ -56,11 +56,11 @@ class Coverage:
     def __init__(self, model: Model, views: list[View], candidates: list[Camera]) -> None:
         """`views` are those in training. The candidates also stand for the views that the field is wanted for."""
         self._space, self._candidates = model.space, candidates
-        self._sights = [_foreseen(model, camera) for camera in candidates]
-        self._probes = _probes(self._sights[:: math.ceil(len(candidates) / _PROBED_VIEWS)])
+        self._depth_views = [_foreseen(model, camera) for camera in candidates]
+        self._probes = _probes(self._depth_views[:: math.ceil(len(candidates) / _PROBED_VIEWS)])
         self._support = torch.zeros_like(self._probes.detail)
-        for sight in for_each_view(lambda view: _measured(model, view), views, "", ignore):
-            self._support += _likeness(sight, self._probes)
+        for measured in for_each_view(lambda view: _measured(model, view), views, "", ignore):
+            self._support += _likeness(measured, self._probes)
         taken = np.array([view.camera.world_from_camera for view in views])
         self._free = [index for index, camera in enumerate(candidates) if not camera.has_pose_among(taken)]
 
@@ -71,7 +71,7 @@ class Coverage:
         """
         if not self._free:
             return []
-        likenesses = torch.stack([_likeness(self._sights[index], self._probes) for index in self._free])
+        likenesses = torch.stack([_likeness(self._depth_views[index], self._probes) for index in self._free])
         plan = self._with_more(likenesses, [], planned)
         for _ in range(_EXCHANGES * len(plan)):
             plan = self._with_more(likenesses, plan[1:], 1)
@@ -97,22 +97,22 @@ def _downscale(camera: Camera) -> float:
     return max(1, max(camera.width, camera.height) / _SIDE)
 
 
-def _foreseen(model: Model, camera: Camera) -> _Sight:
+def _foreseen(model: Model, camera: Camera) -> _DepthView:
     frame = model.render(camera.downscaled(_downscale(camera)))
     depth = torch.where(frame.rgba[..., 3] > 0.5, frame.depth / model.space.radius, 0)
-    return _Sight(model.space.camera(camera), depth.cpu())
+    return _DepthView(model.space.camera(camera), depth.cpu())
 
 
-def _measured(model: Model, view: View) -> _Sight:
+def _measured(model: Model, view: View) -> _DepthView:
     depth = load_depth(view, _downscale(view.camera))
     assert depth is not None
-    return _Sight(model.space.camera(view.camera), torch.from_numpy(depth) / model.space.radius)
+    return _DepthView(model.space.camera(view.camera), torch.from_numpy(depth) / model.space.radius)
 
 
-def _probes(sights: list[_Sight]) -> _Probes:
+def _probes(views: list[_DepthView]) -> _Probes:
     random, columns = np.random.default_rng(0), []
-    for sight in sights:
-        depths, grid = sight.depth.numpy(), sight.grid
+    for view in views:
+        depths, grid = view.depth.numpy(), view.grid
         spread = (np.arange(_PROBES_A_VIEW) + random.random(_PROBES_A_VIEW)) / _PROBES_A_VIEW
         row, column = np.divmod((spread * depths.size).astype(int), grid.width)
         is_surface = depths[row, column] > 0
@@ -120,22 +120,22 @@ def _probes(sights: list[_Sight]) -> _Probes:
         depth = np.where(is_surface, depths[row, column], typical)
         offsets = grid.unproject(np.column_stack([column, row]) + 0.5, depth) - grid.position
         rays = offsets.T / np.linalg.norm(offsets, axis=1)
-        columns.append(np.vstack([(grid.position + offsets).T, rays, sight.camera.fx / depth, is_surface]))
+        columns.append(np.vstack([(grid.position + offsets).T, rays, view.camera.fx / depth, is_surface]))
     table = torch.from_numpy(np.stack(columns, axis=1)).float()
     return _Probes(table[:3], table[3:6], table[6], table[7] > 0)
 
 
-def _likeness(sight: _Sight, probes: _Probes) -> Tensor:
-    """From 0 to 1, how nearly `sight` sees each probe as the probe's own view does: as finely, and from as near."""
-    grid = sight.grid
+def _likeness(view: _DepthView, probes: _Probes) -> Tensor:
+    """From 0 to 1, how nearly `view` sees each probe as the probe's own view does: as finely, and from as near."""
+    grid = view.grid
     offsets = probes.positions - torch.from_numpy(grid.position).float()[:, None, None]
     column, row, depth = torch.tensordot(torch.from_numpy(grid.pixel_from_world[:, :3]).float(), offsets, 1)
     column, row = column / depth, row / depth
     framed = (depth > 0) & (column >= 0) & (column < grid.width) & (row >= 0) & (row < grid.height)
     pixels = torch.where(framed, row.floor() * grid.width + column.floor(), 0).long()
     # The farthest depth nearby, so that a slanting surface does not hide itself.
-    reach = torch.nn.functional.max_pool2d(torch.where(sight.depth > 0, sight.depth, math.inf)[None], 3, 1, 1)
+    reach = torch.nn.functional.max_pool2d(torch.where(view.depth > 0, view.depth, math.inf)[None], 3, 1, 1)
     seen = framed & (depth < _DEPTH_TOLERANCE * reach.flatten()[pixels])
     squared_angle = 2 - 2 * (offsets * probes.rays).sum(0) / offsets.square().sum(0).sqrt()
-    fineness = (sight.camera.fx / depth / probes.detail).clamp_max(1).square()
+    fineness = (view.camera.fx / depth / probes.detail).clamp_max(1).square()
     return torch.where(seen, fineness / (1 + squared_angle / _LIKE_ANGLE**2), 0)

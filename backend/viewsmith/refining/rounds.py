@@ -13,7 +13,7 @@ from viewsmith import scores, training
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.model import View
 from viewsmith.devices import choose_device
-from viewsmith.evaluation import Examination, held_out
+from viewsmith.evaluation.evaluator import Examination, held_out
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Event, Note, Progress, Report, ignore, progress_of
@@ -33,7 +33,8 @@ from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
 from viewsmith.refining.coverage import Coverage
 from viewsmith.refining.pacing import Pacing
-from viewsmith.runs import Model, load_run, was_trained_on
+from viewsmith.runs.digests import was_trained_on
+from viewsmith.runs.model import Model, load_run
 
 _ROUNDS_PLANNED = 4
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from viewsmith.datasets.extras import import_extra
-from viewsmith.datasets.limits import MAX_PIXELS, check_limit
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.images.extras import import_extra
+from viewsmith.images.limits import MAX_PIXELS, check_limit
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".exr", ".tif", ".tiff", ".webp", ".bmp", ".tga", ".ppm", ".pgm", ".gif")
 # Pillow goes by content, and hands some other formats to outside programs.

@@ -8,15 +8,15 @@ import numpy as np
 from PIL import Image
 
 from viewsmith import scores
-from viewsmith.encoding import write_png
 from viewsmith.exchange.comparison import REPORT_FILE, SCORES_FILE, WORST_FILE, Comparison, frame_name
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.pictures import Picture, heat_map
+from viewsmith.images.encoding import write_png
+from viewsmith.images.threads import Stage, in_threads
 from viewsmith.pictures import levels_over_white, over_white
 from viewsmith.report import Score, write_report
-from viewsmith.threads import Stage, in_threads
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Contest:
+class SequencePair:
     truth: Side
     field: Side
     title: str
@@ -53,34 +53,34 @@ class Contest:
         return truth, field
 
 
-def compare(contest: Contest, every: int, out: Path, report: Report) -> Comparison:
+def compare_sequences(pair: SequencePair, every: int, out: Path, report: Report) -> Comparison:
     """Write a heat map for each frame, the worst frame side by side, the report and, last, the scores."""
-    numbers = list(range(1, len(list(contest.field.folder.glob("[0-9]*.png"))) + 1, every))
+    numbers = list(range(1, len(list(pair.field.folder.glob("[0-9]*.png"))) + 1, every))
     if not numbers:
-        raise ViewsmithError(f"{contest.field.folder} holds no frames.", "Render them first.")
+        raise ViewsmithError(f"{pair.field.folder} holds no frames.", "Render them first.")
     claim_folder(out, "comparison")
     (out / SCORES_FILE).unlink(missing_ok=True)
-    stage = Stage("Comparing", len(numbers), scores.BYTES_A_PIXEL * contest.field.picture(1)[..., 0].size)
-    psnr, ssim = map(list, zip(*in_threads(partial(_compare_frame, contest, out), numbers, stage, report), strict=True))
-    comparison = Comparison(numbers, psnr, ssim, contest.truth.seconds_per_frame, contest.field.seconds_per_frame)
-    worst = contest.shown(numbers[comparison.worst])
+    stage = Stage("Comparing", len(numbers), scores.BYTES_A_PIXEL * pair.field.picture(1)[..., 0].size)
+    psnr, ssim = map(list, zip(*in_threads(partial(_compare_frame, pair, out), numbers, stage, report), strict=True))
+    comparison = Comparison(numbers, psnr, ssim, pair.truth.seconds_per_frame, pair.field.seconds_per_frame)
+    worst = pair.shown(numbers[comparison.worst])
     write_png(out / WORST_FILE, np.hstack([*worst, heat_map(*worst)]))
-    _write_report(contest, comparison, out / REPORT_FILE)
+    _write_report(pair, comparison, out / REPORT_FILE)
     comparison.save(out / SCORES_FILE)
     return comparison
 
 
-def _compare_frame(contest: Contest, out: Path, number: int) -> tuple[float, float]:
+def _compare_frame(pair: SequencePair, out: Path, number: int) -> tuple[float, float]:
     """Write its heat map, and return its PSNR and SSIM."""
-    pair = contest.pictures(number)
-    write_png(out / frame_name(number), heat_map(*map(levels_over_white, pair)))
-    truth, field = map(over_white, pair)
+    pictures = pair.pictures(number)
+    write_png(out / frame_name(number), heat_map(*map(levels_over_white, pictures)))
+    truth, field = map(over_white, pictures)
     return scores.psnr(truth, field), scores.ssim(truth, field)
 
 
-def _write_report(contest: Contest, comparison: Comparison, path: Path) -> None:
-    names = [f"Frame {contest.first_frame + number - 1}" for number in comparison.numbers]
+def _write_report(pair: SequencePair, comparison: Comparison, path: Path) -> None:
+    names = [f"Frame {pair.first_frame + number - 1}" for number in comparison.numbers]
     rows = [Score(*row) for row in zip(names, comparison.psnr, comparison.ssim, strict=True)]
     times = {"Blender's time a frame": comparison.truth_seconds, "The field's": comparison.field_seconds}
     facts = {name: f"{seconds:.3f} s" for name, seconds in times.items() if seconds}
-    write_report(path, contest.title, rows, lambda index: contest.shown(comparison.numbers[index]), facts)
+    write_report(path, pair.title, rows, lambda index: pair.shown(comparison.numbers[index]), facts)

@@ -18,7 +18,8 @@ from viewsmith.exchange.splat_ply import write_splats
 from viewsmith.exporting import world_splats
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget
-from viewsmith.runs import Source, load_run, reading_checkpoint
+from viewsmith.runs.checkpoint import reading_checkpoint
+from viewsmith.runs.model import ModelSource, load_run
 from viewsmith.training import Request, train
 
 OPTIONS = {"splats": {"splats": "64"}, "ngp": {}, "nerf": TINY_NERF}
@@ -111,6 +112,6 @@ def test_any_cut_or_changed_bytes_in_a_splat_file(few_views, camera, tmp_path):
             content[chance.randrange(first, len(content))] = chance.randrange(256)
         file.write_bytes(content[: chance.randrange(len(content))] if trial % 10 == 0 else content)
         with suppress(ViewsmithError):
-            assert Source.at(file).load(CPU).render(camera).rgba.isfinite().all()
+            assert ModelSource.at(file).load(CPU).render(camera).rgba.isfinite().all()
             drawn += 1
     assert 100 < drawn < 400

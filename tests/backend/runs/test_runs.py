@@ -11,14 +11,15 @@ import torch
 from ball_dataset import read_rgba, viewsmith, write_ball
 from PIL import Image
 
-from viewsmith import devices, runs
+from viewsmith import devices
 from viewsmith.devices import CPU
-from viewsmith.evaluation import Examination
+from viewsmith.evaluation.evaluator import Examination
 from viewsmith.exchange.errors import ViewsmithError, explain
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
 from viewsmith.methods import ngp
-from viewsmith.runs import Source, load_run
+from viewsmith.runs import digests
+from viewsmith.runs.model import ModelSource, load_run
 from viewsmith.training import Request, train
 
 
@@ -150,7 +151,7 @@ def test_a_run_is_not_scored_on_a_dataset_that_has_changed(ball, tmp_path):
 
 
 def test_unchanged_training_images_are_not_decoded_for_a_score(ball_run, monkeypatch):
-    monkeypatch.delattr(runs, "load_photo")
+    monkeypatch.delattr(digests, "load_photo")
     assert len(Examination.of(ball_run, load_run(ball_run, CPU)).views) == 3
 
 
@@ -205,4 +206,4 @@ def test_a_failed_check_names_its_cause(monkeypatch, error):
 
 def test_a_file_that_is_not_a_ply_is_told_what_can_be_rendered(ball_run):
     with pytest.raises(ViewsmithError, match=r"folder, or a splat file ending in \.ply"):
-        Source.at(ball_run / CHECKPOINT_FILE)
+        ModelSource.at(ball_run / CHECKPOINT_FILE)

@@ -8,14 +8,14 @@ import tifffile
 import torch
 from PIL import Image
 
-from viewsmith.encoding import write_float_tiff, write_png
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.pictures import HEAT_COLOURS, heat_map
 from viewsmith.exchange.view_table import SIDE, LogScale, ViewTable, lattice
+from viewsmith.images.encoding import write_float_tiff, write_png
+from viewsmith.images.threads import Stage, in_threads
 from viewsmith.kernels.levels import straight_levels, straight_levels_in_torch
-from viewsmith.linear_frames import linear_premultiplied
 from viewsmith.pictures import levels_over_white, over_white
-from viewsmith.threads import Stage, in_threads
+from viewsmith.rendering.linear import linear_premultiplied
 
 SHAPES = [(1, 1), (3, 5), (64, 67)]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.pictures import Picture
 from viewsmith.exchange.run_record import read_record
+from viewsmith.images.threads import Stage, in_threads
 from viewsmith.pictures import levels_over_white, over_white, straight_rgba
 from viewsmith.report import Score, write_report
-from viewsmith.runs import Model, other_views, was_trained_on
-from viewsmith.threads import Stage, in_threads
+
+if TYPE_CHECKING:
+    from viewsmith.runs.model import Model
 
 Metric = Callable[[scores.Picture, scores.Picture, scores.Valid], float]
 METRICS: dict[str, Metric] = {"psnr": scores.psnr, "ssim": scores.ssim}
@@ -31,12 +34,14 @@ def held_out(dataset: Dataset) -> list[View]:
 class Examination:
     """A model with its held-out views."""
 
-    model: Model
+    model: "Model"
     views: list[View]
     downscale: float
 
     @classmethod
-    def of(cls, run: Path, model: Model) -> "Examination":
+    def of(cls, run: Path, model: "Model") -> "Examination":
+        from viewsmith.runs.digests import other_views, was_trained_on  # It brings torch; `compare` does without.
+
         record = read_record(run)
         dataset = load_dataset(record.dataset_path(run))
         if not (views := held_out(dataset)):

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from viewsmith.datasets.checks import EXPORT_AGAIN, checked_camera, fit_to_image
-from viewsmith.datasets.decoding import image_size
 from viewsmith.datasets.finding import Finder, photographs
-from viewsmith.datasets.limits import MAX_MAGNITUDE, MAX_VIEWS, check_limit
+from viewsmith.datasets.limits import MAX_MAGNITUDE, MAX_VIEWS
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.images.decoding import image_size
+from viewsmith.images.limits import check_limit
 
 POSES_FILE = "poses_bounds.npy"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from viewsmith.perceptual import Lpips, load_lpips
+from viewsmith.images.lpips import Lpips, load_lpips
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from viewsmith.datasets.checks import EXPORT_AGAIN, checked_camera, fit_to_image, in_range
-from viewsmith.datasets.colmap_files import TEST_LIST, open_model
-from viewsmith.datasets.decoding import image_size
 from viewsmith.datasets.finding import Finder, clean_name, listed, photographs
+from viewsmith.datasets.formats.colmap_files import TEST_LIST, open_model
 from viewsmith.datasets.lenses import fisheye_lens, opencv_lens
 from viewsmith.datasets.model import Dataset, Lens, Mask, Points, View
 from viewsmith.datasets.points import finite_points
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.images.decoding import image_size
 
 OPENCV_FROM_BLENDER = np.diag([1.0, -1.0, -1.0, 1.0])  # Camera axes; it is its own inverse.
 

@@ -11,21 +11,24 @@ import warnings
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from viewsmith.encoding import write_float_tiff, write_png
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import Shard
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.requests import NO_DEPTH
+from viewsmith.images.encoding import write_float_tiff, write_png
+from viewsmith.images.threads import Stage, in_threads
 from viewsmith.pictures import straight_rgba
-from viewsmith.runs import Model
-from viewsmith.threads import Stage, in_threads
+
+if TYPE_CHECKING:
+    from viewsmith.runs.model import Model
 
 _STAMP = "Viewsmith"
 _SECONDS = "Viewsmith seconds"
@@ -61,7 +64,7 @@ class _Rendered:
     seconds: float
 
 
-def render_sequence(model: Model, sequence: Sequence, report: Report) -> dict[str, float]:
+def render_sequence(model: "Model", sequence: Sequence, report: Report) -> dict[str, float]:
     claim_folder(sequence.folder, "sequence")
     if sequence.with_depth:
         sequence.depth_file(0).parent.mkdir(exist_ok=True)
@@ -120,7 +123,7 @@ def _is_whole_depth(file: Path) -> bool:
         return False
 
 
-def _render_frame(model: Model, sequence: Sequence, index: int) -> _Rendered:
+def _render_frame(model: "Model", sequence: Sequence, index: int) -> _Rendered:
     started = time.monotonic()
     frame = model.render(sequence.cameras[index])
     rgba, depth = straight_rgba(frame), frame.depth.cpu().numpy() if sequence.with_depth else None

@@ -22,8 +22,8 @@ def serve(report: Report) -> None:
     """Answer requests until standard input closes."""
     requests = _requests()  # Before torch is imported, so that the parent is never outlived by those seconds.
     from viewsmith.devices import choose_device
-    from viewsmith.linear_frames import linear_premultiplied
-    from viewsmith.runs import Model, load_run
+    from viewsmith.rendering.linear import linear_premultiplied
+    from viewsmith.runs.model import Model, load_run
 
     load_view = lru_cache(maxsize=1)(ViewTable.load)
 

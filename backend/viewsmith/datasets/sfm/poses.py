@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from viewsmith.datasets.colmap_files import import_pycolmap, save_model
-from viewsmith.datasets.decoding import exif_lens, image_size
 from viewsmith.datasets.finding import listed, photographs, plain_stems
-from viewsmith.datasets.limits import check_limit
-from viewsmith.datasets.pairing import PREVIEW_FEATURES, choose_pairs
+from viewsmith.datasets.formats.colmap_files import import_pycolmap, save_model
+from viewsmith.datasets.sfm.pairing import PREVIEW_FEATURES, choose_pairs
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Progress, Report, ignore, progress_of
 from viewsmith.exchange.folders import claim_folder
+from viewsmith.images.decoding import exif_lens, image_size
+from viewsmith.images.limits import check_limit
 
 MIN_PHOTOGRAPHS = 3
 MAX_PHOTOGRAPHS = 2000

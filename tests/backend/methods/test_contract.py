@@ -9,11 +9,12 @@ import torch
 from ball_dataset import TINY_NERF, held_out_psnr, write_ball
 
 from viewsmith.devices import CPU
-from viewsmith.evaluation import Examination
+from viewsmith.evaluation.evaluator import Examination
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.events import ignore
 from viewsmith.methods import load_method
-from viewsmith.runs import Model, load_run, read_tensors
+from viewsmith.runs.checkpoint import read_tensors
+from viewsmith.runs.model import Model, load_run
 from viewsmith.training import Request, schedule, train
 
 # Options, steps, and the PSNR that those must reach.

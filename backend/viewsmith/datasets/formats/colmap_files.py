@@ -12,9 +12,10 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from viewsmith.datasets.checks import EXPORT_AGAIN
-from viewsmith.datasets.extras import import_extra
-from viewsmith.datasets.limits import MAX_VIEWS, check_limit
+from viewsmith.datasets.limits import MAX_VIEWS
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.images.extras import import_extra
+from viewsmith.images.limits import check_limit
 
 MODEL_FILES = ("cameras", "images", "points3D", "rigs", "frames")
 TEST_LIST = "test.txt"  # The names of held-out images, where the reference splat trainer looks for them.

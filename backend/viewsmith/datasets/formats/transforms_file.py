@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.datasets.checks import EXPORT_AGAIN
-from viewsmith.datasets.limits import MAX_JSON_BYTES, MAX_VIEWS, check_limit
-from viewsmith.datasets.transforms_keys import CAMERA_KEYS, FOCAL_KEYS, FrameKeys
+from viewsmith.datasets.formats.transforms_keys import CAMERA_KEYS, FOCAL_KEYS, FrameKeys
+from viewsmith.datasets.limits import MAX_JSON_BYTES, MAX_VIEWS
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.transforms import check_version
+from viewsmith.images.limits import check_limit
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _NEVER_NULL = CAMERA_KEYS - {"distortion_params"}

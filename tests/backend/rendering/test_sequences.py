@@ -13,8 +13,8 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import ignore
 from viewsmith.methods.contract import Frame
 from viewsmith.pictures import over_white, straight_rgba
-from viewsmith.rendering import Sequence, render_sequence
-from viewsmith.runs import load_run
+from viewsmith.rendering.sequence import Sequence, render_sequence
+from viewsmith.runs.model import load_run
 
 
 @pytest.fixture

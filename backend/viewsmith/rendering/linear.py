@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from viewsmith.datasets.decoding import image_size
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.requests import NO_DEPTH
 from viewsmith.exchange.view_table import ViewTable
+from viewsmith.images.decoding import image_size
+from viewsmith.images.threads import Stage, in_threads
 from viewsmith.kernels.cpu.pictures import undo_view
-from viewsmith.threads import Stage, in_threads
 
 Floats = NDArray[np.float32]
 

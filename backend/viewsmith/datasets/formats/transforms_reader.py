@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from viewsmith.datasets.checks import fit_to_image, in_range
-from viewsmith.datasets.decoding import image_size
 from viewsmith.datasets.finding import Finder, clean_name, listed
+from viewsmith.datasets.formats.transforms_file import TransformsFile, read_transforms_file
+from viewsmith.datasets.formats.transforms_keys import FrameKeys
 from viewsmith.datasets.model import Dataset, DepthMap, Mask, Points, View
 from viewsmith.datasets.points import read_points
-from viewsmith.datasets.transforms_file import TransformsFile, read_transforms_file
-from viewsmith.datasets.transforms_keys import FrameKeys
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.transforms import PASS_KEYS, POINTS_FILE, SPLITS
+from viewsmith.images.decoding import image_size
 
 _NERF_SYNTHETIC_SIZE = (800, 800)
 _METRES_PER_MILLIMETRE = 1e-3

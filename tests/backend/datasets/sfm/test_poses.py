@@ -10,8 +10,8 @@ from sample_datasets import noise, save_image
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.pairing import choose_pairs
-from viewsmith.datasets.poses import solve_poses
+from viewsmith.datasets.sfm.pairing import choose_pairs
+from viewsmith.datasets.sfm.poses import solve_poses
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import EventReader, Note, Progress
@@ -74,7 +74,7 @@ def test_cameras_are_solved_and_strays_are_reported(photos):
 
 
 def test_many_views_of_one_camera_free_its_principal_point_and_nothing_is_logged(photos, monkeypatch, capfd):
-    monkeypatch.setattr("viewsmith.datasets.poses._WELL_DETERMINED", 3)
+    monkeypatch.setattr("viewsmith.datasets.sfm.poses._WELL_DETERMINED", 3)
     for index, camera in enumerate(CAMERAS):
         save_image(photos / f"été {index}.JPG", photograph(replace(camera, cx=170)), quality=95)
     solve_poses(photos, photos / "solved")

@@ -88,7 +88,7 @@ def test_the_command_line_starts_without_the_heavy_libraries():
 
 
 def test_killing_jobs_at_random_loses_nothing(ball):
-    script = Path(__file__).parents[2] / "benchmarks/random_kills.py"
+    script = Path(__file__).parents[3] / "benchmarks/random_kills.py"
     survived = subprocess.run([sys.executable, script, ball, "--kills", "3"], capture_output=True, text=True)
     assert survived.returncode == 0, survived.stderr
     assert survived.stdout.startswith("3 kills")

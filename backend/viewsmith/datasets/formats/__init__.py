@@ -1,0 +1,1 @@
+"""The reader and the writers of each dataset format. `table` lists them."""

@@ -1,0 +1,5 @@
+"""Scoring a field against held-out views, or against Blender's renders of a shot."""
+
+from viewsmith.evaluation.evaluator import METRICS, Examination, held_out
+
+__all__ = ["METRICS", "Examination", "held_out"]

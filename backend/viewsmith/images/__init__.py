@@ -1,0 +1,1 @@
+"""Pictures as files and as numbers: decoding, encoding, conversion and metrics."""

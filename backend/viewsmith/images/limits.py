@@ -1,0 +1,13 @@
+"""Files come from strangers, so a claim of too large a size is refused before any work."""
+
+from viewsmith.exchange.errors import ViewsmithError
+
+MAX_PIXELS = 160_000_000
+
+
+def check_limit(subject: object, count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        raise ViewsmithError(
+            f"{subject} has {count:,} {unit}, and the limit is {limit:,}.",
+            "Check that the file is whole, or make it smaller.",
+        )
