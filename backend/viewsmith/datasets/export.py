@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from viewsmith.datasets.export_formats import FORMATS, Format
 from viewsmith.datasets.finding import plain_stems
+from viewsmith.datasets.formats.contract import Writer
+from viewsmith.datasets.formats.table import WRITERS
 from viewsmith.datasets.images import for_each_view, is_stored_plainly, load_depth, load_photo
 from viewsmith.datasets.model import Dataset, DepthMap, Mask, View
 from viewsmith.datasets.orientation import find_up
@@ -18,50 +19,46 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report, ignore
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.transforms import POINTS_FILE, shared_angle_x
+from viewsmith.exchange.transforms import POINTS_FILE
 from viewsmith.images.encoding import write_png
-
-_DEPTH_UNITS = {"nerf": 1.0, "nerfstudio": 1e-3}
 
 
 def export_dataset(dataset: Dataset, to: str, folder: Path, report: Report = ignore, *, undistort: bool = False) -> int:
     """Returns the number of views written. A lens that the format cannot describe is removed from the pixels."""
-    if to not in FORMATS:
-        raise ViewsmithError(f"There is no format called {to!r}.", f"Use one of: {', '.join(FORMATS)}.")
-    target = FORMATS[to]
+    if to not in WRITERS:
+        raise ViewsmithError(f"There is no format called {to!r}.", f"Use one of: {', '.join(WRITERS)}.")
+    target = WRITERS[to]
     # Other tools fail on a view without an image, but cameras alone are worth converting.
     views = [view for view in dataset.views if view.image] or list(dataset.views)
     lenses = [view.lens for view in views]
     undistort = any(lenses) and (undistort or not target.holds_lenses(lenses))
-    _refuse_what_cannot_be_written(dataset, views, to, folder, undistort)
+    _refuse_what_cannot_be_written(dataset, views, target, folder, undistort)
     for loss in _losses(views, to, undistort):
         report(Note(loss, "warning"))
 
     claim_folder(folder, f"{to}-export")
     (folder / target.index).unlink(missing_ok=True)
-    depth_unit = _depth_unit(views, to, report) if target.depth_name and any(view.depth for view in views) else None
+    has_depth = target.depth_name is not None and any(view.depth for view in views)
+    depth_unit = (target.depth_unit or _unit_for_16_bits(views, report)) if has_depth else None
     masked = target.mask_name is not None and (undistort or any(view.masks for view in views))
     stems = dict(zip(views, plain_stems([str(view.image or view.name) for view in views]), strict=True))
-    writer = _ViewWriter(to, target, folder, stems, undistort, masked, depth_unit)
+    writer = _ViewWriter(target, folder, stems, undistort, masked, depth_unit)
     written = tuple(for_each_view(writer.write, views, "Writing views", report))
     (folder / POINTS_FILE).unlink(missing_ok=True)
-    if dataset.points and to != "colmap":
+    if dataset.points and target.has_points_file:
         write_points(folder / POINTS_FILE, dataset.points.positions, dataset.points.colours)
     target.write(replace(dataset, views=written, up=tuple(find_up(dataset).tolist())), folder)
     return len(written)
 
 
-def _refuse_what_cannot_be_written(dataset: Dataset, views: list[View], to: str, folder: Path, undistort: bool) -> None:
+def _refuse_what_cannot_be_written(
+    dataset: Dataset, views: list[View], target: Writer, folder: Path, undistort: bool
+) -> None:
     sources = {dataset.path, *(view.image.parent for view in views if view.image)}
     if any(source.resolve().is_relative_to(folder.resolve()) for source in sources):
         raise ViewsmithError(f"{folder} holds the dataset that is being converted.", "Choose a new or empty folder.")
-    if to == "nerf" and shared_angle_x([view.camera for view in views]) is None:
-        odd = next(view for view in views if shared_angle_x([views[0].camera, view.camera]) is None)
-        raise ViewsmithError(
-            "NeRF-Synthetic has one field of view, square pixels and a centred principal point, "
-            f"so it cannot describe the camera of {odd.name}.",
-            "Convert to nerfstudio, ngp or colmap.",
-        )
+    if target.check_cameras:
+        target.check_cameras(views)
     if undistort and views[0].image is None:
         raise ViewsmithError(
             "The lens distortion must be removed from the images, and they are missing.",
@@ -70,21 +67,20 @@ def _refuse_what_cannot_be_written(dataset: Dataset, views: list[View], to: str,
 
 
 def _losses(views: list[View], to: str, undistort: bool) -> list[str]:
-    target, splits = FORMATS[to], {view.split for view in views}
+    target, splits = WRITERS[to], {view.split for view in views}
     losses = {
         "Lens distortion is removed from the images.": undistort,
         f"The {to} format has no masks, so they are left out.": not target.mask_name and any(v.masks for v in views),
         f"The {to} format has no depth maps, so they are left out.": not target.depth_name
         and any(view.depth for view in views),
-        "COLMAP has no validation split, so those views become training views.": to == "colmap" and "val" in splits,
+        f"The {to} format has no validation split, so those views become training views.": "val" in splits
+        and not target.has_validation_split,
     }
     return [text for text, applies in losses.items() if applies]
 
 
-def _depth_unit(views: list[View], to: str, report: Report) -> float:
-    """Scene units for each stored unit. Instant-NGP's 16 bits are stretched over the depths that occur."""
-    if to in _DEPTH_UNITS:
-        return _DEPTH_UNITS[to]
+def _unit_for_16_bits(views: list[View], report: Report) -> float:
+    """Scene units for each stored unit, if the farthest depth is to take the highest number."""
 
     def farthest(view: View) -> float:
         depth = load_depth(replace(view, lens=None))
@@ -95,8 +91,7 @@ def _depth_unit(views: list[View], to: str, report: Report) -> float:
 
 @dataclass(frozen=True)
 class _ViewWriter:
-    to: str
-    target: Format
+    target: Writer
     folder: Path
     stems: dict[View, str]
     undistort: bool
@@ -107,16 +102,17 @@ class _ViewWriter:
         """Write a view's files, and return the view as the new folder has it."""
         stem, lens = self.stems[view], None if self.undistort else view.lens
         source = view if self.undistort else replace(view, lens=None)
-        copied = view.image is None or is_stored_plainly(source, ("RGBA",) if self.to == "nerf" else ("RGB", "RGBA"))
-        suffix = (Path(view.image or view.name).suffix.lower() if copied and self.to != "nerf" else "") or ".png"
-        name = f"{view.split if self.to == 'nerf' else 'images'}/{stem}{suffix}"
+        rgba_only = self.target.needs_rgba_png
+        copied = view.image is None or is_stored_plainly(source, ("RGBA",) if rgba_only else ("RGB", "RGBA"))
+        suffix = (Path(view.image or view.name).suffix.lower() if copied and not rgba_only else "") or ".png"
+        name = f"{self.target.image_folder.format(split=view.split)}/{stem}{suffix}"
         written = View(name, view.split, view.camera, None, lens)
         if view.image is None:
             return written
         photo = load_photo(replace(source, depth=None))  # Also one that is only copied, which may be damaged.
         image = self._place(name)
         if not copied:
-            keep_alpha = self.to == "nerf" or photo.rgba[..., 3].min() < 255
+            keep_alpha = rgba_only or photo.rgba[..., 3].min() < 255
             write_png(image, photo.rgba if keep_alpha else photo.rgba[..., :3])
         else:
             with replacing(image) as partial:
@@ -131,7 +127,7 @@ class _ViewWriter:
         if not self.masked:
             (self.folder / name).unlink(missing_ok=True)  # An earlier export's would be found by its name.
             return ()
-        mask = Mask(self._place(name), inverted=self.to == "ngp")
+        mask = Mask(self._place(name), inverted=self.target.inverts_masks)
         valid = np.ones((view.camera.height, view.camera.width), bool) if valid is None else valid
         write_png(mask.path, (valid != mask.inverted).astype(np.uint8) * 255)
         return (mask,)

@@ -5,24 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from viewsmith.datasets.finding import Finder, is_photograph, listed
-from viewsmith.datasets.formats.colmap import find_model, read_colmap
-from viewsmith.datasets.formats.colmap_files import MODEL_FILES
-from viewsmith.datasets.formats.llff import POSES_FILE, read_llff
-from viewsmith.datasets.formats.transforms_reader import read_transforms_dataset
+from viewsmith.datasets.finding import is_photograph, listed
+from viewsmith.datasets.formats.table import FORMATS
+from viewsmith.datasets.formats.transforms import find_by_likely_name, is_capture
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.transforms import SPLITS, split_file
 
 HOLD_OUT_EVERY = 8
-_FORMATS = "Choose a folder with transforms JSON files, a COLMAP model or LLFF's poses_bounds.npy."
+_REMEDY = f"Choose a folder with {', '.join(each.title for each in FORMATS[:-1])} or {FORMATS[-1].title}."
 
 
 def load_dataset(path: Path) -> Dataset:
     """Cameras, points and the places of the images. Only the images' headers are read."""
     path = Path(path).absolute()
     if not path.exists():
-        raise ViewsmithError(f"{path} does not exist.", _FORMATS)
+        raise ViewsmithError(f"{path} does not exist.", _REMEDY)
     dataset = _read_folder(path) if path.is_dir() else _read_file(path)
     if not dataset.views:
         raise ViewsmithError(f"{dataset.path} lists no views.", "Export the dataset again, with its cameras.")
@@ -35,66 +32,27 @@ def load_dataset(path: Path) -> Dataset:
 
 
 def _read_file(path: Path) -> Dataset:
-    suffix = path.suffix.lower()
-    if suffix == ".json":
-        splits = _split_files(path.parent)
-        if path in splits.values():
-            return read_transforms_dataset(splits)
-        _refuse_unfinished(path.parent)
-        return read_transforms_dataset({"train": path})
-    if suffix == ".npy":
-        return read_llff(path)
-    if suffix in (".bin", ".txt") and path.stem in MODEL_FILES:
-        return read_colmap(path.parent, suffix)
-    if suffix == ".zip":
+    for each in FORMATS:
+        if each.takes(path):
+            return each.read(path)
+    if path.suffix.lower() == ".zip":
         raise ViewsmithError(f"{path} is an archive.", "Unpack it, and choose the folder.")
-    raise ViewsmithError(f"{path} is not a dataset: it holds no cameras.", _FORMATS)
+    raise ViewsmithError(f"{path} is not a dataset: it holds no cameras.", _REMEDY)
 
 
 def _read_folder(folder: Path) -> Dataset:
-    if splits := _split_files(folder):
-        return read_transforms_dataset(splits)
-    _refuse_unfinished(folder)
-    finder = Finder()
-    if file := finder.beside(folder, "transforms.json"):
-        return _read_file(file)
-    llff = finder.beside(folder, POSES_FILE)
-    if model := find_model(folder):
-        dataset = read_colmap(*model)
-        # COLMAP knows more, but LLFF's downscaled images have new names.
-        if llff and not dataset.usable("train") and (other := read_llff(llff)).usable("train"):
-            return other
+    found = ((each, each.read(file)) for each in FORMATS if (file := each.find(folder)))
+    for first, dataset in found:
+        if first.yields_without_images and not dataset.usable("train"):
+            return next((other for _, other in found if other.usable("train")), dataset)
         return dataset
-    if llff:
-        return read_llff(llff)
-    if _is_capture(folder / "dataset"):  # A project folder.
+    if is_capture(folder / "dataset"):  # A project folder.
         return _read_folder(folder / "dataset")
-    files = sorted(file for file in folder.glob("*transforms*.json") if not file.name.startswith("."))
-    if len(files) == 1:
-        return _read_file(files[0])
-    if files:
-        raise ViewsmithError(f"{folder} holds {listed(file.name for file in files)}.", "Choose one of these files.")
+    if file := find_by_likely_name(folder):
+        return _read_file(file)
     if any(is_photograph(file.name) for file in [*folder.iterdir(), *folder.glob("images/*")]):
         raise ViewsmithError(f"{folder} holds photographs but no cameras.", "Solve them with `viewsmith poses`.")
-    raise ViewsmithError(f"{folder} is not a dataset: it holds no cameras.", _FORMATS)
-
-
-def _split_files(folder: Path) -> dict[str, Path]:
-    finder = Finder()
-    files = {split: file for split in SPLITS if (file := finder.beside(folder, split_file(folder, split).name))}
-    return files if "train" in files else {}
-
-
-def _is_capture(folder: Path) -> bool:
-    return (folder / ".viewsmith-dataset").exists()
-
-
-def _refuse_unfinished(folder: Path) -> None:
-    if _is_capture(folder) and not _split_files(folder):
-        raise ViewsmithError(
-            f"{folder} is an incomplete capture: it was stopped, or some of its shards have not finished.",
-            "Run the same capture again; it keeps the views that are done.",
-        )
+    raise ViewsmithError(f"{folder} is not a dataset: it holds no cameras.", _REMEDY)
 
 
 def _without_repeats(dataset: Dataset, warnings: list[str]) -> list[View]:

@@ -1,4 +1,4 @@
-"""COLMAP models, text and binary, read through pycolmap."""
+"""COLMAP models, text and binary, read and written through pycolmap."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +8,9 @@ import numpy as np
 
 from viewsmith.datasets.checks import EXPORT_AGAIN, checked_camera, fit_to_image, in_range
 from viewsmith.datasets.finding import Finder, clean_name, listed, photographs
-from viewsmith.datasets.formats.colmap_files import TEST_LIST, open_model
-from viewsmith.datasets.lenses import fisheye_lens, opencv_lens
+from viewsmith.datasets.formats.colmap_files import MODEL_FILES, TEST_LIST, import_pycolmap, open_model, save_model
+from viewsmith.datasets.formats.contract import DatasetFormat, Writer
+from viewsmith.datasets.lenses import colmap_camera, fisheye_lens, opencv_lens
 from viewsmith.datasets.model import Dataset, Lens, Mask, Points, View
 from viewsmith.datasets.points import finite_points
 from viewsmith.exchange.errors import ViewsmithError
@@ -17,21 +18,22 @@ from viewsmith.images.decoding import image_size
 
 OPENCV_FROM_BLENDER = np.diag([1.0, -1.0, -1.0, 1.0])  # Camera axes; it is its own inverse.
 
+_SUFFIXES = (".bin", ".txt")
 _MODEL_FOLDERS = ("", "sparse/0", "sparse", "0", "dense/0/sparse", "dense/sparse", "colmap/sparse/0", "colmap_text")
 _WRAPPER_FOLDERS = ("sparse", "colmap", "colmap_text", "colmap_sparse", "text")
 
 
-def find_model(folder: Path) -> tuple[Path, str] | None:
-    """The model's folder and its files' suffix."""
+def _find(folder: Path) -> Path | None:
     for model in (folder / name for name in _MODEL_FOLDERS):
-        for suffix in (".bin", ".txt"):
+        for suffix in _SUFFIXES:
             if (model / f"cameras{suffix}").is_file() and (model / f"images{suffix}").is_file():
-                return model, suffix
+                return model / f"cameras{suffix}"
     return None
 
 
-def read_colmap(folder: Path, suffix: str) -> Dataset:
-    model = open_model(folder, suffix)
+def _read(file: Path) -> Dataset:
+    folder = file.parent
+    model = open_model(folder, file.suffix.lower())
     views = sorted((_view(folder, image) for image in model.images.values() if image.has_pose), key=lambda v: v.name)
     views, warnings = _with_images(folder, views)
     if (folder / TEST_LIST).is_file():
@@ -122,3 +124,46 @@ def _image_folders(finder: Finder, folder: Path) -> list[Path]:
         roots.append(roots[-1].parent)
     named = [[finder.beside(root, "images"), *finder.smaller_folders(root, "images")] for root in roots]
     return [images for folders in named for images in folders if images] + roots
+
+
+def _holds_lenses(lenses: list[Lens | None]) -> bool:
+    return not any(lens and lens.model == "OPENCV" and lens.coefficients[5] for lens in lenses)
+
+
+def _write(dataset: Dataset, folder: Path) -> None:
+    pycolmap = import_pycolmap()
+    model = pycolmap.Reconstruction()
+    camera_ids: dict[tuple[Any, ...], int] = {}
+    for image_id, view in enumerate(dataset.views, 1):
+        camera = colmap_camera(view.camera, view.lens)
+        key = (camera.model.name, camera.width, camera.height, *camera.params)
+        if key not in camera_ids:
+            camera.camera_id = camera_ids[key] = len(camera_ids) + 1
+            model.add_camera_with_trivial_rig(camera)
+        image = pycolmap.Image(name=Path(view.name).name, camera_id=camera_ids[key], image_id=image_id)
+        pose = pycolmap.Rigid3d((view.camera.world_from_camera @ OPENCV_FROM_BLENDER)[:3]).inverse()
+        model.add_image_with_trivial_frame(image, pose)
+    if dataset.points:
+        for position, colour in zip(dataset.points.positions, dataset.points.colours, strict=True):
+            model.add_point3D(position, pycolmap.Track(), colour)
+    held_out = "".join(f"{Path(view.name).name}\n" for view in dataset.views if view.split == "test")
+    save_model(model, folder, held_out)
+
+
+FORMAT = DatasetFormat(
+    title="a COLMAP model",
+    find=_find,
+    takes=lambda file: file.suffix.lower() in _SUFFIXES and file.stem in MODEL_FILES,
+    read=_read,
+    yields_without_images=True,  # It knows more than LLFF's file beside it, but LLFF renames its smaller images.
+    writers={
+        "colmap": Writer(
+            index="sparse/0/images.bin",
+            write=_write,
+            holds_lenses=_holds_lenses,
+            mask_name="masks/{name}.png",
+            has_validation_split=False,
+            has_points_file=False,
+        )
+    },
+)

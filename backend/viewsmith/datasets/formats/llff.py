@@ -6,16 +6,17 @@ import numpy as np
 
 from viewsmith.datasets.checks import EXPORT_AGAIN, checked_camera, fit_to_image
 from viewsmith.datasets.finding import Finder, photographs
+from viewsmith.datasets.formats.contract import DatasetFormat
 from viewsmith.datasets.limits import MAX_MAGNITUDE, MAX_VIEWS
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.images.decoding import image_size
 from viewsmith.images.limits import check_limit
 
-POSES_FILE = "poses_bounds.npy"
+_POSES_FILE = "poses_bounds.npy"
 
 
-def read_llff(path: Path) -> Dataset:
+def _read(path: Path) -> Dataset:
     rows = _read_rows(path)
     images = _images(path, len(rows))
     views = []
@@ -61,3 +62,11 @@ def _images(path: Path, count: int) -> list[Path]:
             "Remove the photographs that did not register, or use the COLMAP model.",
         )
     return []
+
+
+FORMAT = DatasetFormat(
+    title=f"LLFF's {_POSES_FILE}",
+    find=lambda folder: Finder().beside(folder, _POSES_FILE),
+    takes=lambda file: file.suffix.lower() == ".npy",
+    read=_read,
+)

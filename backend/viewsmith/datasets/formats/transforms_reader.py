@@ -18,7 +18,7 @@ from viewsmith.exchange.transforms import PASS_KEYS, POINTS_FILE, SPLITS
 from viewsmith.images.decoding import image_size
 
 _NERF_SYNTHETIC_SIZE = (800, 800)
-_METRES_PER_MILLIMETRE = 1e-3
+METRES_PER_MILLIMETRE = 1e-3
 
 
 def read_cameras(file: Path, default_size: tuple[int, int]) -> list[Camera]:
@@ -152,7 +152,7 @@ class _Reader:
     def _depth(self, root: Path, frame: FrameKeys, image: Path) -> DepthMap | None:
         scales = {
             PASS_KEYS["depth"]: 1.0,
-            "depth_file_path": _METRES_PER_MILLIMETRE * frame.number("applied_scale", 1),
+            "depth_file_path": METRES_PER_MILLIMETRE * frame.number("applied_scale", 1),
             "depth_path": frame.number("integer_depth_scale") * bool(frame.values.get("enable_depth_loading", True)),
         }
         if "depth_path" in frame.values and "integer_depth_scale" not in frame.values:

@@ -1,34 +1,21 @@
-"""What each format can hold, and how it lists its views. `export` writes the pixels."""
+"""Transforms JSON as NeRF-Synthetic, Instant-NGP and nerfstudio each need it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from viewsmith.datasets.formats.colmap import OPENCV_FROM_BLENDER
-from viewsmith.datasets.formats.colmap_files import import_pycolmap, save_model
-from viewsmith.datasets.lenses import colmap_camera
+from viewsmith.datasets.formats.contract import Writer
+from viewsmith.datasets.formats.transforms_reader import METRES_PER_MILLIMETRE
 from viewsmith.datasets.model import Dataset, Lens, View
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.camera import focus_of
-from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, encode, split_file
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, encode, shared_angle_x, split_file
 
 _NGP_CAMERA_DISTANCE = 1.3  # From the middle of Instant-NGP's unit cube, as its own COLMAP script leaves them.
 _NGP_BOX_SIDE = 16
-
-
-@dataclass(frozen=True)
-class Format:
-    """In the dataset given to `write`, each view's name is its image's path in the folder."""
-
-    index: str  # The file that makes the folder a dataset. It is written last.
-    write: Callable[[Dataset, Path], None]
-    holds_lenses: Callable[[list[Lens | None]], bool]
-    mask_name: str | None  # Patterns over the image's `name` and `stem`.
-    depth_name: str | None
 
 
 def _relative(path: Path, folder: Path) -> str:
@@ -44,6 +31,16 @@ def _views_by_split(dataset: Dataset) -> dict[str, list[View]]:
     """Other loaders fail on an empty split, so the test views stand in for absent validation views."""
     splits = {split: [view for view in dataset.views if view.split == split] for split in SPLITS}
     return splits | {"val": splits["val"] or splits["test"]}
+
+
+def _check_nerf_cameras(views: list[View]) -> None:
+    if shared_angle_x([view.camera for view in views]) is None:
+        odd = next(view for view in views if shared_angle_x([views[0].camera, view.camera]) is None)
+        raise ViewsmithError(
+            "NeRF-Synthetic has one field of view, square pixels and a centred principal point, "
+            f"so it cannot describe the camera of {odd.name}.",
+            "Convert to nerfstudio, ngp or colmap.",
+        )
 
 
 def _write_nerf(dataset: Dataset, folder: Path) -> None:
@@ -124,35 +121,31 @@ def _ngp_placement(dataset: Dataset) -> dict[str, Any]:
     return {"aabb_scale": _NGP_BOX_SIDE, "scale": scale, "offset": offset.tolist()}
 
 
-def _colmap_holds(lenses: list[Lens | None]) -> bool:
-    return not any(lens and lens.model == "OPENCV" and lens.coefficients[5] for lens in lenses)
-
-
-def _write_colmap(dataset: Dataset, folder: Path) -> None:
-    pycolmap = import_pycolmap()
-    model = pycolmap.Reconstruction()
-    camera_ids: dict[tuple[Any, ...], int] = {}
-    for image_id, view in enumerate(dataset.views, 1):
-        camera = colmap_camera(view.camera, view.lens)
-        key = (camera.model.name, camera.width, camera.height, *camera.params)
-        if key not in camera_ids:
-            camera.camera_id = camera_ids[key] = len(camera_ids) + 1
-            model.add_camera_with_trivial_rig(camera)
-        image = pycolmap.Image(name=Path(view.name).name, camera_id=camera_ids[key], image_id=image_id)
-        pose = pycolmap.Rigid3d((view.camera.world_from_camera @ OPENCV_FROM_BLENDER)[:3]).inverse()
-        model.add_image_with_trivial_frame(image, pose)
-    if dataset.points:
-        for position, colour in zip(dataset.points.positions, dataset.points.colours, strict=True):
-            model.add_point3D(position, pycolmap.Track(), colour)
-    held_out = "".join(f"{Path(view.name).name}\n" for view in dataset.views if view.split == "test")
-    save_model(model, folder, held_out)
-
-
-FORMATS = {
-    "nerf": Format("transforms_train.json", _write_nerf, lambda lenses: not any(lenses), None, "depths/{stem}.npy"),
-    "ngp": Format("transforms.json", _write_ngp, _ngp_holds, "images/dynamic_mask_{stem}.png", "depths/{stem}.png"),
-    "nerfstudio": Format(
-        "transforms.json", _write_nerfstudio, _nerfstudio_holds, "masks/{stem}.png", "depths/{stem}.npy"
+WRITERS = {
+    "nerf": Writer(
+        index="transforms_train.json",
+        write=_write_nerf,
+        holds_lenses=lambda lenses: not any(lenses),
+        check_cameras=_check_nerf_cameras,
+        image_folder="{split}",
+        needs_rgba_png=True,
+        depth_name="depths/{stem}.npy",
+        depth_unit=1.0,
     ),
-    "colmap": Format("sparse/0/images.bin", _write_colmap, _colmap_holds, "masks/{name}.png", None),
+    "ngp": Writer(
+        index="transforms.json",
+        write=_write_ngp,
+        holds_lenses=_ngp_holds,
+        mask_name="images/dynamic_mask_{stem}.png",
+        inverts_masks=True,
+        depth_name="depths/{stem}.png",
+    ),
+    "nerfstudio": Writer(
+        index="transforms.json",
+        write=_write_nerfstudio,
+        holds_lenses=_nerfstudio_holds,
+        mask_name="masks/{stem}.png",
+        depth_name="depths/{stem}.npy",
+        depth_unit=METRES_PER_MILLIMETRE,
+    ),
 }
