@@ -1,4 +1,4 @@
-"""The packages of the `formats` extra, imported only by the files that need them."""
+"""The packages of the optional extras, imported only by the work that needs them."""
 
 import zlib  # noqa: F401 (If pycolmap loads the system's zlib first, writing any PNG then corrupts the heap.)
 from importlib import import_module

@@ -1,31 +1,25 @@
 """LPIPS 0.1 on VGG16 (Zhang et al. 2018): how different two pictures look to people. Lower is closer."""
 
-import hashlib
 import threading
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pathlib import Path
+from importlib import resources
 
 import numpy as np
+import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from safetensors import safe_open
 from torch import Tensor
 from torch.nn import functional
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Report
+from viewsmith.images.extras import import_extra
 
 BACKBONE = "timm/vgg16.tv_in1k"
 _BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # Its convolutions, between poolings.
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's.
 _SMALLEST_SIDE = 2 ** (len(_BLOCKS) - 1)
 _ONE_AT_A_TIME = threading.Lock()  # The features of one large picture take gigabytes.
-
-# The published channel weights are a pickle. Its checksum fixes where the floats lie, so it is never unpickled.
-_LINEAR_FILE = "functional/image/lpips_models/vgg.pth"
-_LINEAR_SHA256 = "a78928a0af1e5f0fcb1f3b9e8f8c3a2a5a3de244d830ad5c1feddc79b8432868"
-_LINEAR_COUNTS_AND_OFFSETS = ((64, 6001), (128, 5481), (256, 6265), (512, 3425), (512, 1369))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +57,8 @@ class Lpips:
 def load_lpips(device: torch.device, report: Report) -> Lpips | None:
     """The metric; or None, after a warning that says why, if its weights cannot be had."""
     try:
-        channel_weights = [weights.to(device) for weights in _channel_weights()]
-        with safe_open(_backbone_file(report), "pt") as file:
+        channel_weights = [weights.to(device) for weights in load_channel_weights()]
+        with safetensors.safe_open(_backbone_file(report), "pt") as file:
 
             def convolution(index: int) -> tuple[Tensor, Tensor]:
                 weight, bias = (file.get_tensor(f"features.{index}.{part}").to(device) for part in ("weight", "bias"))
@@ -76,23 +70,18 @@ def load_lpips(device: torch.device, report: Report) -> Lpips | None:
         return None
 
 
-def _channel_weights() -> list[Tensor]:
-    package = find_spec("torchmetrics")
-    if package is None or package.origin is None or find_spec("huggingface_hub") is None:
-        raise ViewsmithError("Its packages are not installed.", "Run `pip install torchmetrics huggingface_hub`.")
-    path = Path(package.origin).parent / _LINEAR_FILE
-    if not path.is_file() or hashlib.sha256(content := path.read_bytes()).hexdigest() != _LINEAR_SHA256:
-        raise ViewsmithError(f"{path} is not the published file.", "Run `pip install torchmetrics==1.9.0`.")
-    return [torch.tensor(np.frombuffer(content, "<f4", *place).copy()) for place in _LINEAR_COUNTS_AND_OFFSETS]
+def load_channel_weights() -> list[Tensor]:
+    """The authors' published ones, which are shipped with their licence."""
+    weights = safetensors.torch.load(resources.files(__package__).joinpath("lpips_vgg.safetensors").read_bytes())
+    return [weights[f"lin{block}"] for block in range(len(_BLOCKS))]
 
 
 def _backbone_file(report: Report) -> str:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
+    hub = import_extra("huggingface_hub", "It")
+    if isinstance(cached := hub.try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
         return cached
     report(Note(f"Downloading {BACKBONE} from Hugging Face for LPIPS (550 MB, once)."))
     try:
-        return hf_hub_download(BACKBONE, "model.safetensors")
+        return hub.hf_hub_download(BACKBONE, "model.safetensors")
     except Exception as error:  # Each HTTP library has kinds of its own.
         raise ViewsmithError(f"{BACKBONE} cannot be downloaded ({error}).", "Check the connection.") from error

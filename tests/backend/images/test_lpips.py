@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from viewsmith.images.lpips import Lpips, load_lpips
+from viewsmith.images.lpips import Lpips, load_channel_weights, load_lpips
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
@@ -31,8 +31,16 @@ def test_masked_pixels_neither_count_nor_dilute():
     assert pass_through()(defaced, b, valid) == pytest.approx(pass_through()(a, b))
 
 
+def test_the_shipped_weights_are_the_published_ones_in_the_order_of_the_blocks():
+    weights = load_channel_weights()
+    assert [len(each) for each in weights] == [64, 128, 256, 512, 512]
+    assert [float(each.sum()) for each in weights] == pytest.approx(
+        [6.92599, 8.85833, 17.51501, 51.52132, 47.03485], abs=1e-4
+    )
+
+
 def test_without_the_extra_a_warning_names_the_remedy(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torchmetrics", None)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     notes = []
     assert load_lpips(torch.device("cpu"), notes.append) is None
     assert [(note.topic, "pip install" in note.text) for note in notes] == [("warning", True)]
