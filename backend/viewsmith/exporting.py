@@ -1,8 +1,6 @@
-"""A run's splats as files for other programs. It does without torch, which takes longer to load than the job takes."""
+"""A run's splats, read without torch, which takes longer to load than an export takes."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,22 +8,8 @@ import safetensors
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, damaged, read_record
-from viewsmith.exchange.splat_ply import PLY_COMMENT, Focus, Splats, write_splats
+from viewsmith.exchange.splat_ply import Focus, Splats
 from viewsmith.kernels.formulas import splat_layout as layout
-from viewsmith.spz import GZIP_NAME, write_spz
-
-
-@dataclass(frozen=True)
-class Format:
-    write: Callable[[Path, Splats], None]
-    signature: bytes  # What our own files have near their start.
-
-    def is_ours(self, path: Path) -> bool:
-        with path.open("rb") as file:
-            return self.signature in file.read(100)
-
-
-FORMATS = {".ply": Format(write_splats, PLY_COMMENT.encode()), ".spz": Format(write_spz, GZIP_NAME.encode())}
 
 
 def world_splats(run: Path) -> Splats:

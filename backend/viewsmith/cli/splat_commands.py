@@ -14,7 +14,9 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    run: Annotated[Path, typer.Argument(help="A folder that `train --method splats` wrote.")],
+    run: Annotated[
+        Path, typer.Argument(help="A folder that `train --method splats` wrote, or a splat file to convert.")
+    ],
     out: Annotated[Path, typer.Option(help="A .ply or .spz file.")],
     box: Annotated[Path | None, typer.Option(help="A JSON file with a box, outside which splats are left out.")] = None,
     widen: Annotated[
@@ -26,15 +28,17 @@ def export(
 ) -> None:
     """Write a run's splats for other programs, in the frame and units of its dataset."""
     from viewsmith.exchange.box import read_box
-    from viewsmith.exporting import FORMATS, world_splats
+    from viewsmith.exporting import world_splats
+    from viewsmith.formats.table import format_of
 
-    if (file_format := FORMATS.get(out.suffix.lower())) is None:
-        raise ViewsmithError(f"{out.name} names no splat format.", f"End the name with {' or '.join(FORMATS)}.")
+    file_format = format_of(out)
+    if out.exists() and out.samefile(run):
+        raise ViewsmithError(f"{out} is the file that is being converted.", "Choose another name.")
     if out.exists() and not overwrite and not file_format.is_ours(out):
         raise ViewsmithError(
             f"{out} exists, and Viewsmith did not export it.", "Choose another name, or add --overwrite."
         )
-    splats = world_splats(run)
+    splats = format_of(run).read(run) if run.is_file() else world_splats(run)
     if box is not None:
         splats = splats[read_box(box).contains(splats.positions)]
     if not len(splats):

@@ -1,0 +1,1 @@
+"""Splat files for other programs. Nothing here needs torch."""
