@@ -63,13 +63,19 @@ def render(
     box: Annotated[Path | None, typer.Option(help="A JSON file with a box, outside which nothing is drawn.")] = None,
     shard: Annotated[str, typer.Option(help="I/N: render share I of N.")] = "1/1",
     device: Device = "auto",
+    linear: Annotated[
+        tuple[Path, Path, float] | None,
+        typer.Option(hidden=True, help="FOLDER VIEW_TABLE DEPTH_SCALE: also write EXR files for the compositor."),
+    ] = None,
 ) -> None:
     """Render one RGBA frame for each camera in a file."""
     from viewsmith.datasets import read_cameras
     from viewsmith.devices import choose_device
     from viewsmith.exchange.box import read_box
     from viewsmith.exchange.capture import Shard
+    from viewsmith.exchange.view_table import ViewTable
     from viewsmith.rendering.sequence import Sequence, render_sequence
+    from viewsmith.rendering.writers import ExrWriter
     from viewsmith.runs.model import ModelSource
 
     source = ModelSource.at(run)
@@ -78,7 +84,8 @@ def render(
     if box is not None:
         limits = read_box(box)
         model, model_id = model.cropped(limits), f"{model_id} {limits.world_from_box.tolist()}"
-    outcome = render_sequence(model, Sequence(out, shot, model_id, depth, Shard.parse(shard)), reporter)
+    others = (ExrWriter(linear[0], ViewTable.load(linear[1]), linear[2]),) if linear else ()
+    outcome = render_sequence(model, Sequence(out, shot, model_id, depth, Shard.parse(shard), others), reporter)
     reporter(Result(outcome))
     print(f"Rendered {outcome['rendered']} of {outcome['frames']} frames: {out}")
 

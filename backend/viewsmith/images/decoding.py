@@ -69,6 +69,15 @@ def check_whole(path: Path) -> None:
             image.load()
 
 
+def texts_of_whole_exr(path: Path) -> dict[str, str]:
+    """The strings in its header; none if the file is missing, cut short or damaged."""
+    try:
+        parts = _open_exr(path).parts  # A part whose pixels cannot be read is left out.
+    except RuntimeError:
+        return {}
+    return {key: value for part in parts for key, value in part.header.items() if isinstance(value, str)}
+
+
 def read_picture(path: Path) -> Image.Image:
     """An "RGB" or "RGBA" image, display-encoded, with straight alpha."""
     with _reading(path):

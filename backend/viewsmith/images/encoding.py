@@ -1,4 +1,4 @@
-"""Pictures as files, compressed by ISA-L. Pillow takes about ten times as long, for files of the same size."""
+"""Pictures as files. ISA-L compresses PNG and TIFF, for which Pillow takes about ten times as long."""
 
 import struct
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from PIL.ExifTags import Base as Tag
 
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.pictures import Picture, encode_png
+from viewsmith.images.extras import import_extra
 
 _compress = partial(isal_zlib.compress, level=2)
 
@@ -46,3 +47,11 @@ def write_float_tiff(path: Path, plane: NDArray[np.float32]) -> None:
     header = struct.pack("<2sHI", b"II", 42, 8 + len(strip) + len(padding))
     with replacing(path) as partial_file, partial_file.open("wb") as file:
         file.writelines([header, strip, padding, struct.pack("<H", len(entries)), *entries, bytes(4)])
+
+
+def write_exr(path: Path, channels: str, pixels: np.ndarray, texts: Mapping[str, str] | None = None) -> None:
+    """`channels` is "RGBA" or "Y". They are stored in the array's own type, half or float."""
+    exr = import_extra("OpenEXR", "Writing EXR files")
+    header = {"compression": exr.ZIP_COMPRESSION, "type": exr.scanlineimage, **(texts or {})}
+    with replacing(path) as partial_file, exr.File(header, {channels: np.ascontiguousarray(pixels)}) as file:
+        file.write(str(partial_file))

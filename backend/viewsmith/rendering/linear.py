@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.requests import NO_DEPTH
 from viewsmith.exchange.view_table import ViewTable
 from viewsmith.images.decoding import image_size
+from viewsmith.images.encoding import write_exr
 from viewsmith.images.threads import Stage, in_threads
 from viewsmith.kernels.cpu.pictures import undo_view
 
@@ -34,30 +34,26 @@ def linear_premultiplied(view: ViewTable, rgba: Floats, *, is_straight: bool, ch
     return linear
 
 
+def far_where_unseen(depth: Floats) -> Floats:
+    """A field gives 0 where it shows nothing, and Blender a great distance."""
+    return np.where(depth > 0, depth, np.float32(NO_DEPTH))
+
+
 def linearise(frames: Path, out: Path, view: ViewTable, depth_scale: float, report: Report) -> int:
     """Write `colour/` and `depth/` as EXR from what `render --depth` left. Returns the number of frames."""
     files = sorted(frames.glob("[0-9]*.png"))
     if not files:
         raise ViewsmithError(f"{frames} holds no frames.", "Render them first.")
     claim_folder(out, "linear-sequence")
+    for kind in ("colour", "depth"):
+        (out / kind).mkdir(exist_ok=True)
 
     def convert(file: Path) -> None:
         with Image.open(file) as picture, Image.open(frames / "depth" / f"{file.stem}.tif") as depths:
             straight, depth = np.asarray(picture.convert("RGBA")) / np.float32(255), np.asarray(depths)
         colour = linear_premultiplied(view, straight, is_straight=True).astype(np.float16)
-        _write_exr(out / "colour" / f"{file.stem}.exr", "RGBA", colour)
-        _write_exr(out / "depth" / f"{file.stem}.exr", "Y", np.where(depth < NO_DEPTH, depth * depth_scale, depth))
+        write_exr(out / "colour" / f"{file.stem}.exr", "RGBA", colour)
+        write_exr(out / "depth" / f"{file.stem}.exr", "Y", np.where(depth < NO_DEPTH, depth * depth_scale, depth))
 
     stage = Stage("Preparing for the compositor", len(files), _BYTES_A_PIXEL * math.prod(image_size(files[0])))
     return len(list(in_threads(convert, files, stage, report)))
-
-
-def _write_exr(path: Path, channels: str, pixels: np.ndarray) -> None:
-    try:
-        import OpenEXR
-    except ImportError as error:
-        raise ViewsmithError("Writing EXR files needs OpenEXR.", "Install it with: pip install OpenEXR.") from error
-    path.parent.mkdir(exist_ok=True)
-    header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
-    with replacing(path) as partial, OpenEXR.File(header, {channels: np.ascontiguousarray(pixels)}) as file:
-        file.write(str(partial))

@@ -13,7 +13,7 @@ import numpy as np
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.events import Report
-from viewsmith.exchange.requests import NO_DEPTH, Pixels, Reply, Request, Source
+from viewsmith.exchange.requests import Pixels, Reply, Request, Source
 from viewsmith.exchange.run_record import read_record
 from viewsmith.exchange.view_table import ViewTable
 
@@ -22,7 +22,7 @@ def serve(report: Report) -> None:
     """Answer requests until standard input closes."""
     requests = _requests()  # Before torch is imported, so that the parent is never outlived by those seconds.
     from viewsmith.devices import choose_device
-    from viewsmith.rendering.linear import linear_premultiplied
+    from viewsmith.rendering.linear import far_where_unseen, linear_premultiplied
     from viewsmith.runs.model import Model, load_run
 
     load_view = lru_cache(maxsize=1)(ViewTable.load)
@@ -39,8 +39,7 @@ def serve(report: Report) -> None:
         def render(camera: Camera) -> Pixels:
             frame = model.render(camera)
             pixels = linear_premultiplied(view, frame.rgba.cpu().numpy(), is_straight=False, channels=5)
-            depth = frame.depth.cpu().numpy()
-            pixels[..., 4] = np.where(depth > 0, depth, np.float32(NO_DEPTH))
+            pixels[..., 4] = far_where_unseen(frame.depth.cpu().numpy())
             return pixels
 
         return render

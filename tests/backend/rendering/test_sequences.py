@@ -34,7 +34,7 @@ def frames(sequence):
 
 def test_a_sequence_resumes_but_keeps_nothing_of_another_model_or_path(render, sequence):
     assert render(sequence) == 3
-    sequence.colour_file(1).unlink()
+    sequence.png.colour_file(1).unlink()
     assert render(sequence) == 1
     assert render(replace(sequence, model_id="another")) == 3
     shorter = replace(sequence, model_id="another", cameras=[sequence.cameras[0], sequence.cameras[2]])
@@ -52,14 +52,14 @@ def test_shards_add_up_to_a_single_run(render, sequence, tmp_path):
 def test_depth_is_far_where_nothing_is_seen(render, sequence):
     render(sequence)
     assert render(replace(sequence, with_depth=True)) == 3
-    depth = read_rgba(sequence.depth_file(0))
+    depth = read_rgba(sequence.png.depth_file(0))
     assert depth[0, 0] == np.float32(1e10)
     assert depth[24, 19] == pytest.approx(3 - 0.8, abs=0.2)
 
 
 def test_a_frame_that_the_artist_painted_over_is_not_replaced(render, sequence):
     render(sequence)
-    Image.new("RGB", (4, 4)).save(sequence.colour_file(1))
+    Image.new("RGB", (4, 4)).save(sequence.png.colour_file(1))
     before = frames(sequence)
     with pytest.raises(ViewsmithError, match=r"0002\.png"):
         render(replace(sequence, model_id="another"))
@@ -77,17 +77,17 @@ def test_eight_bit_frames_composite_like_the_field_itself():
 def test_frames_and_depths_that_were_cut_short_are_rendered_again(render, sequence, length):
     sequence = replace(sequence, with_depth=True)
     render(sequence)
-    before = frames(sequence), sequence.depth_file(2).read_bytes()
-    for file in (sequence.colour_file(0), sequence.depth_file(2)):
+    before = frames(sequence), sequence.png.depth_file(2).read_bytes()
+    for file in (sequence.png.colour_file(0), sequence.png.depth_file(2)):
         file.write_bytes(file.read_bytes()[:length])
     assert render(sequence) == 2
-    assert (frames(sequence), sequence.depth_file(2).read_bytes()) == before
+    assert (frames(sequence), sequence.png.depth_file(2).read_bytes()) == before
 
 
 def test_a_depth_whose_end_was_left_as_zeros_is_rendered_again(render, sequence):
     sequence = replace(sequence, with_depth=True)
     render(sequence)
-    whole = sequence.depth_file(1).read_bytes()
-    sequence.depth_file(1).write_bytes(whole[:-16] + bytes(16))
+    whole = sequence.png.depth_file(1).read_bytes()
+    sequence.png.depth_file(1).write_bytes(whole[:-16] + bytes(16))
     assert render(sequence) == 1
-    assert sequence.depth_file(1).read_bytes() == whole
+    assert sequence.png.depth_file(1).read_bytes() == whole
