@@ -14,6 +14,7 @@ from PIL import Image
 
 from viewsmith.exchange.events import EventReader, Failure, Progress
 from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.settings import METHODS
 
 
 def test_train_render_and_eval_agree_with_a_score_taken_from_the_files(ball, tmp_path):
@@ -79,12 +80,18 @@ def test_exported_splats_render_like_their_run(ball, tmp_path):
 def test_doctor_checks_every_method():
     checked = viewsmith("doctor", "--json")
     assert checked.returncode == 0, checked.stderr
-    assert all(json.loads(checked.stdout)[method].startswith("passed") for method in ("ngp", "splats"))
+    assert all(json.loads(checked.stdout)[method].startswith("passed") for method in METHODS)
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():
     probe = "import sys, viewsmith.cli; print(*{'torch', 'numba', 'numpy', 'PIL'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+@pytest.mark.parametrize("module", ["evaluation.compare", "formats.table", "rendering.server"])
+def test_work_on_files_and_the_servers_start_do_not_wait_for_torch(module):
+    probe = f"import sys, viewsmith.{module}; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
 
 
 def test_killing_jobs_at_random_loses_nothing(ball):

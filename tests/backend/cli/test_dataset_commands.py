@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -17,6 +18,7 @@ from sample_datasets import (
 )
 
 from viewsmith.datasets import load_dataset
+from viewsmith.datasets.formats.table import WRITERS
 from viewsmith.datasets.images import load_photo
 from viewsmith.exchange.events import EventReader
 from viewsmith.exchange.transforms import read_transforms
@@ -36,6 +38,10 @@ def test_inspect_prints_the_documented_json(tmp_path):
     assert (first["name"], first["split"], first["image"]) == ("a.png", "test", str(tmp_path / "images/a.png"))
     assert [last[key] for key in ("image", "width", "height", "fx", "fy", "cx", "cy")] == [None, *INTRINSICS.values()]
     np.testing.assert_allclose(last["world_from_camera"], orbit(3)[2], atol=1e-9)
+
+
+def test_the_help_names_every_format_that_can_be_written():
+    assert set(WRITERS) <= set(re.findall(r"\w+", viewsmith("convert", "--help").stdout))
 
 
 def test_only_colmap_needs_pycolmap_and_says_so(tmp_path):

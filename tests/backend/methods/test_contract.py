@@ -2,6 +2,7 @@
 
 import signal
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -12,14 +13,24 @@ from viewsmith.devices import CPU
 from viewsmith.evaluation.evaluator import Examination
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.events import ignore
+from viewsmith.exchange.settings import METHODS
 from viewsmith.methods import load_method
 from viewsmith.runs.checkpoint import read_tensors
 from viewsmith.runs.model import Model, load_run
 from viewsmith.training import Request, schedule, train
 
-# Options, steps, and the PSNR that those must reach.
-METHODS = {"ngp": ({}, 200, 28), "splats": ({}, 500, 30), "nerf": (TINY_NERF, 400, 20)}
 MAP_COORDINATES, METRES = np.array([5.1e5, 4.2e6, 300]), 0.01
+
+
+class Trial(NamedTuple):
+    options: dict[str, str]
+    steps: int
+    least_psnr: float
+
+
+def trial(method):
+    exceptions = {"ngp": Trial({}, 200, 28), "nerf": Trial(TINY_NERF, 400, 20)}
+    return exceptions.get(method, Trial({}, 500, 30))
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +41,7 @@ def far_ball(tmp_path_factory):
 @pytest.fixture(scope="module", params=METHODS)
 def trained(request, far_ball, tmp_path_factory):
     """The request, and the model as it was in memory when it was saved."""
-    options, steps, _ = METHODS[request.param]
+    options, steps, _ = trial(request.param)
     job = Request(far_ball, tmp_path_factory.mktemp("run"), request.param, steps=steps, options=options, device="cpu")
     fields, save = [], schedule.save_checkpoint
     with pytest.MonkeyPatch.context() as patch:
@@ -41,7 +52,7 @@ def trained(request, far_ball, tmp_path_factory):
 
 def test_a_tiny_subject_in_map_coordinates_reaches_the_quality_floor(trained):
     job, _ = trained
-    assert held_out_psnr(job.run) > METHODS[job.method][2]
+    assert held_out_psnr(job.run) > trial(job.method).least_psnr
 
 
 def test_a_reloaded_run_renders_the_same_image(trained):
@@ -72,7 +83,7 @@ def test_a_box_cuts_away_what_is_outside_it(trained):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkeypatch, method):
-    job = Request(ball, tmp_path / "unbroken", method, steps=70, options=METHODS[method][0], device="cpu", seed=3)
+    job = Request(ball, tmp_path / "unbroken", method, steps=70, options=trial(method).options, device="cpu", seed=3)
     train(job, ignore)
 
     def stop_midway(event):
@@ -89,7 +100,7 @@ def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkey
 
 @pytest.mark.parametrize("method", METHODS)
 def test_continuing_a_finished_run_improves_it(ball, tmp_path, method):
-    options, steps, _ = METHODS[method]
+    options, steps, _ = trial(method)
     train(Request(ball, tmp_path, method, steps=steps // 5, options=options), ignore)
     before = held_out_psnr(tmp_path)
     assert train(Request(ball, tmp_path, resume=True), ignore).steps == steps // 5 + steps // 10
@@ -108,7 +119,7 @@ def test_running_out_of_memory_goes_on_from_the_last_checkpoint_with_less(ball, 
         if getattr(event, "step", None) == 3 and not budgets:
             torch.empty(1 << 60, dtype=torch.uint8)
 
-    record = train(Request(ball, tmp_path, method, steps=5, options=METHODS[method][0]), exhaust_memory_once)
+    record = train(Request(ball, tmp_path, method, steps=5, options=trial(method).options), exhaust_memory_once)
     assert (record.steps, record.finished) == (5, True)
     assert [budget.memory_share for budget in budgets] == [0.5]
     assert any("Memory ran out. Going on from the last checkpoint with 1/2" in note for note in notes)

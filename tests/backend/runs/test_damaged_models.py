@@ -14,6 +14,7 @@ from viewsmith.devices import CPU
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
+from viewsmith.exchange.settings import METHODS
 from viewsmith.exchange.splat_ply import write_splats
 from viewsmith.exporting import world_splats
 from viewsmith.methods import load_method
@@ -22,7 +23,7 @@ from viewsmith.runs.checkpoint import reading_checkpoint
 from viewsmith.runs.model import ModelSource, load_run
 from viewsmith.training import Request, train
 
-OPTIONS = {"splats": {"splats": "64"}, "ngp": {}, "nerf": TINY_NERF}
+SMALL = {"splats": {"splats": "64"}, "nerf": TINY_NERF}
 CHANGES = (
     lambda tensor: tensor.flatten()[1:],
     lambda tensor: tensor[None],
@@ -46,11 +47,11 @@ def trained(dataset, run, method):
     module, sets = load_method(method), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "start", lambda *given, real=module.start: sets.append(given[0]) or real(*given))
-        train(Request(dataset, run, method, steps=1, options=OPTIONS[method], device="cpu"), ignore)
+        train(Request(dataset, run, method, steps=1, options=SMALL.get(method, {}), device="cpu"), ignore)
     return safetensors.torch.load((run / CHECKPOINT_FILE).read_bytes()), sets[0]
 
 
-@pytest.mark.parametrize("method", OPTIONS)
+@pytest.mark.parametrize("method", METHODS)
 def test_any_change_to_a_tensor(few_views, camera, tmp_path, method):
     (tensors, data), refusals = trained(few_views, tmp_path, method), 0
     for name in tensors:
