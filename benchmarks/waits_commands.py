@@ -11,7 +11,7 @@ from waits_inputs import Bench, Part, Wait, elsewhere, many_cameras, many_splats
 
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.export import export_dataset
-from viewsmith.exchange.comparison import frame_name
+from viewsmith.exchange.files.names import frame_name
 from viewsmith.exchange.run_record import read_record
 
 
@@ -81,8 +81,7 @@ def _shot(bench: Bench, count: int, height: int) -> Iterator[Wait]:
     for number in range(1, count + 1):  # Each frame against the next, which gives the busiest of heat maps.
         (truth / frame_name(number)).hardlink_to(frames / frame_name(number % count + 1))
     yield _timed("`compare`", size, "compare", frames, truth, "--out", bench.scratch / "comparison")
-    linear = "--out", bench.scratch / "linear", "--view", view_file(bench)
-    yield _timed("EXR for the compositor", size, "linearise", frames, *linear)
+    yield _timed("EXR for the compositor", size, *render, "--linear", bench.scratch / "linear", view_file(bench), 1)
 
 
 def scoring(bench: Bench) -> Iterator[Wait]:

@@ -8,6 +8,7 @@ import safetensors
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, damaged, read_record
+from viewsmith.exchange.settings import METHODS
 from viewsmith.exchange.splat_ply import Focus, Splats
 from viewsmith.kernels.formulas import splat_layout as layout
 
@@ -15,8 +16,9 @@ from viewsmith.kernels.formulas import splat_layout as layout
 def world_splats(run: Path) -> Splats:
     """Those that can be drawn, in the frame and units of the run's dataset."""
     record = read_record(run)
-    if record.method != "splats":
-        raise ViewsmithError(f"{run} holds no splats.", "Train with --method splats.")
+    exporters = [name for name, spec in METHODS.items() if spec.export_suffixes]
+    if record.method not in exporters:
+        raise ViewsmithError(f"{run} holds no splats.", f"Train with --method {' or '.join(exporters)}.")
     try:
         blocks, details = _read_field(run)
     except (safetensors.SafetensorError, ValueError, TypeError, AttributeError) as error:

@@ -114,7 +114,8 @@ def evaluate(
     perceptual = load_lpips(chosen, reporter) if lpips else None
     scores = examination.score(METRICS | ({"lpips": perceptual} if perceptual else {}), reporter)
     if report is not None:
-        facts = {"Method": METHODS[record.method], "Training": f"{record.steps:,} steps in {record.seconds:.0f} s"}
+        training = f"{record.steps:,} steps in {record.seconds:.0f} s"
+        facts = {"Method": METHODS[record.method].title, "Training": training}
         examination.write_report(report, run.resolve().name, scores, facts)
     reporter(Result(scores))
     print(json.dumps(scores) if as_json else _table(scores))

@@ -12,6 +12,7 @@ from viewsmith.datasets.model import Dataset, View
 from viewsmith.datasets.orientation import find_up, upright_from_world
 from viewsmith.exchange.atomic import replacing, write_json
 from viewsmith.exchange.events import Report
+from viewsmith.exchange.files.names import CAMERAS_FILE, FACTS_FILE
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.transforms import POINTS_FILE, VERSION, Frame, Transforms, write_transforms
@@ -22,7 +23,7 @@ from viewsmith.images.encoding import write_png
 def stage_dataset(dataset: Dataset, folder: Path, longest_side: int, report: Report) -> dict[str, Any]:
     """Write `cameras.json` and return the content of `dataset.json`. Everything stays in the source's frame."""
     claim_folder(folder, "import")
-    (folder / "cameras.json").unlink(missing_ok=True)
+    (folder / CAMERAS_FILE).unlink(missing_ok=True)
     (folder / "photos").mkdir(exist_ok=True)
     numbers = {view: number for number, view in enumerate(dataset.views, 1)}
 
@@ -41,9 +42,9 @@ def stage_dataset(dataset: Dataset, folder: Path, longest_side: int, report: Rep
         "upright_from_world": upright_from_world(find_up(dataset)).tolist(),
         "warnings": list(dataset.warnings),
     }
-    write_json(folder / "dataset.json", facts)
+    write_json(folder / FACTS_FILE, facts)
     points = POINTS_FILE if dataset.points else None
-    write_transforms(folder / "cameras.json", Transforms(frames, points, dataset.view_transform))
+    write_transforms(folder / CAMERAS_FILE, Transforms(frames, points, dataset.view_transform))
     return facts
 
 

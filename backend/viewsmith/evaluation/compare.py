@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from viewsmith import scores
-from viewsmith.exchange.comparison import REPORT_FILE, SCORES_FILE, WORST_FILE, Comparison, frame_name
+from viewsmith.exchange.comparison import REPORT_FILE, SCORES_FILE, WORST_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report
+from viewsmith.exchange.files.names import frame_name, frames_in
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.pictures import Picture, heat_map
 from viewsmith.images.encoding import write_png
@@ -55,7 +56,7 @@ class SequencePair:
 
 def compare_sequences(pair: SequencePair, every: int, out: Path, report: Report) -> Comparison:
     """Write a heat map for each frame, the worst frame side by side, the report and, last, the scores."""
-    numbers = list(range(1, len(list(pair.field.folder.glob("[0-9]*.png"))) + 1, every))
+    numbers = list(range(1, len(frames_in(pair.field.folder)) + 1, every))
     if not numbers:
         raise ViewsmithError(f"{pair.field.folder} holds no frames.", "Render them first.")
     claim_folder(out, "comparison")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.srgb import srgb_from_linear
 from viewsmith.images.extras import import_extra
 from viewsmith.images.limits import MAX_PIXELS, check_limit
 
@@ -167,6 +168,5 @@ def _from_linear(premultiplied: NDArray[np.float32]) -> Image.Image:
     colour, alpha = pixels[..., :3], pixels[..., 3:].clip(0, 1)
     if alpha.size:
         colour = np.minimum(colour, alpha) / np.maximum(alpha, 1e-6)
-    colour = colour.clip(0, 1)
-    encoded = np.where(colour <= 0.0031308, 12.92 * colour, 1.055 * colour ** (1 / 2.4) - 0.055)
+    encoded = srgb_from_linear(colour.clip(0, 1))
     return Image.fromarray(np.rint(np.dstack([encoded, alpha]) * 255).astype(np.uint8))

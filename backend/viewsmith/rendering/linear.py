@@ -9,6 +9,7 @@ from PIL import Image
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Report
+from viewsmith.exchange.files.names import COLOUR_FOLDER, DEPTH_FOLDER, frames_in
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.requests import NO_DEPTH
 from viewsmith.exchange.view_table import ViewTable
@@ -41,19 +42,19 @@ def far_where_unseen(depth: Floats) -> Floats:
 
 def linearise(frames: Path, out: Path, view: ViewTable, depth_scale: float, report: Report) -> int:
     """Write `colour/` and `depth/` as EXR from what `render --depth` left. Returns the number of frames."""
-    files = sorted(frames.glob("[0-9]*.png"))
+    files = list(frames_in(frames).values())
     if not files:
         raise ViewsmithError(f"{frames} holds no frames.", "Render them first.")
     claim_folder(out, "linear-sequence")
-    for kind in ("colour", "depth"):
+    for kind in (COLOUR_FOLDER, DEPTH_FOLDER):
         (out / kind).mkdir(exist_ok=True)
 
     def convert(file: Path) -> None:
-        with Image.open(file) as picture, Image.open(frames / "depth" / f"{file.stem}.tif") as depths:
+        with Image.open(file) as picture, Image.open(frames / DEPTH_FOLDER / f"{file.stem}.tif") as depths:
             straight, depth = np.asarray(picture.convert("RGBA")) / np.float32(255), np.asarray(depths)
         colour = linear_premultiplied(view, straight, is_straight=True).astype(np.float16)
-        write_exr(out / "colour" / f"{file.stem}.exr", "RGBA", colour)
-        write_exr(out / "depth" / f"{file.stem}.exr", "Y", np.where(depth < NO_DEPTH, depth * depth_scale, depth))
+        write_exr(out / COLOUR_FOLDER / f"{file.stem}.exr", "RGBA", colour)
+        write_exr(out / DEPTH_FOLDER / f"{file.stem}.exr", "Y", np.where(depth < NO_DEPTH, depth * depth_scale, depth))
 
     stage = Stage("Preparing for the compositor", len(files), _BYTES_A_PIXEL * math.prod(image_size(files[0])))
     return len(list(in_threads(convert, files, stage, report)))

@@ -15,6 +15,7 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.events import Report
 from viewsmith.exchange.requests import Pixels, Reply, Request, Source
 from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.stopping import take_stdin
 from viewsmith.exchange.view_table import ViewTable
 
 
@@ -57,8 +58,7 @@ def serve(report: Report) -> None:
 
 def _requests() -> Iterator[Request]:
     lines: SimpleQueue[bytes] = SimpleQueue()
-    pipe = os.dup(0)  # See `stopping.stop_when_stdin_closes`.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    pipe = take_stdin()
 
     def listen() -> None:
         for line in os.fdopen(pipe, "rb"):

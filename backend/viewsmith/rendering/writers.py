@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from viewsmith.exchange.comparison import frame_name
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.names import COLOUR_FOLDER, DEPTH_FOLDER, frame_name, frames_in
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.requests import NO_DEPTH
 from viewsmith.exchange.view_table import ViewTable
@@ -84,8 +84,8 @@ class FrameWriter(ABC):
         """None unless the frame's files are whole, and as this writer would write them."""
 
     def indices_on_disk(self) -> list[int]:
-        files = [file for file in self.colour_file(0).parent.iterdir() if file.stem.isdecimal() and int(file.stem)]
-        return [index for file in files if file == self.colour_file(index := int(file.stem) - 1)]
+        first = self.colour_file(0)
+        return [number - 1 for number in frames_in(first.parent, first.suffix)]
 
     def delete(self, index: int) -> None:
         self.depth_file(index).unlink(missing_ok=True)
@@ -104,7 +104,7 @@ class PngWriter(FrameWriter):
         return self.folder / frame_name(index + 1)
 
     def depth_file(self, index: int) -> Path:
-        return self.folder / "depth" / frame_name(index + 1, ".tif")
+        return self.folder / DEPTH_FOLDER / frame_name(index + 1, ".tif")
 
     def prepare_folder(self) -> None:
         claim_folder(self.folder, "sequence")
@@ -137,10 +137,10 @@ class ExrWriter(FrameWriter):
     BYTES_A_PIXEL = 56
 
     def colour_file(self, index: int) -> Path:
-        return self.folder / "colour" / frame_name(index + 1, ".exr")
+        return self.folder / COLOUR_FOLDER / frame_name(index + 1, ".exr")
 
     def depth_file(self, index: int) -> Path:
-        return self.folder / "depth" / frame_name(index + 1, ".exr")
+        return self.folder / DEPTH_FOLDER / frame_name(index + 1, ".exr")
 
     def prepare_folder(self) -> None:
         claim_folder(self.folder, "linear-sequence")

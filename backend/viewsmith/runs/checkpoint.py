@@ -8,9 +8,9 @@ import safetensors.torch
 
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.folders import claim_folder
+from viewsmith.exchange.process.lock import lock_folder
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, damaged
 from viewsmith.methods.contract import Tensors, Trainer
-from viewsmith.runs.locking import holding_lock
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def save_checkpoint(run: Path, record: RunRecord, trainer: Trainer) -> None:
 def holding_run(run: Path) -> Iterator[None]:
     """Be the only job that trains in this folder."""
     claim_folder(run, "run")
-    with holding_lock(run / ".lock", "training in"):
+    with lock_folder(run, ".lock", "training in"):
         for abandoned in run.glob(f".{CHECKPOINT_FILE}.*.partial"):
             abandoned.unlink()
         yield

@@ -10,12 +10,13 @@ from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.settings import METHODS
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Field, Frame
 from viewsmith.methods.space import FieldSpace
 from viewsmith.runs.checkpoint import read_tensors, reading_checkpoint
 
-_SPLAT_FILE_METHOD = "splats"
+_METHOD_OF_SUFFIX = {suffix: name for name, spec in METHODS.items() for suffix in spec.load_suffixes}
 _SPLAT_FILE_SIZE = (800, 800)  # That of NeRF-Synthetic, whose camera files are the usual ones without a size.
 
 
@@ -45,11 +46,12 @@ class ModelSource:
 
     @classmethod
     def at(cls, path: Path) -> "ModelSource":
-        if path.suffix.lower() == ".ply" and not path.is_dir():
+        if (method := _METHOD_OF_SUFFIX.get(path.suffix.lower())) and not path.is_dir():
             with path.open("rb") as file:
-                return cls(path, _SPLAT_FILE_METHOD, _SPLAT_FILE_SIZE, hashlib.file_digest(file, "sha256").hexdigest())
+                return cls(path, method, _SPLAT_FILE_SIZE, hashlib.file_digest(file, "sha256").hexdigest())
         if path.is_file():
-            raise ViewsmithError(f"{path} cannot be rendered.", "Name a run's folder, or a splat file ending in .ply.")
+            remedy = f"Name a run's folder, or a splat file ending in {' or '.join(_METHOD_OF_SUFFIX)}."
+            raise ViewsmithError(f"{path} cannot be rendered.", remedy)
         record = read_record(path)
         return cls(path, record.method, record.size, record.model_id)
 
