@@ -5,11 +5,13 @@ from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
 
-_FORMULAS = "viewsmith.kernels.formulas."
+from viewsmith.kernels import formulas as all_formulas
+
+_FORMULAS = f"{all_formulas.__name__}."
 
 
 def binder(replacements: dict[str, Any], jit: Callable[[Any], Any], constant: Callable[[Any], Any]) -> Any:
-    """Return `bind(module)`, which copies a formula module with its functions compiled by `jit`.
+    """Return `bind(module)`, which copies a formula module with the functions it defines compiled by `jit`.
 
     `replacements` gives the device's own value for global names such as `ops`. Numbers pass through `constant`.
     Formulas reach one another's modules by name: `from viewsmith.kernels.formulas import harmonics`.
@@ -25,7 +27,7 @@ def binder(replacements: dict[str, Any], jit: Callable[[Any], Any], constant: Ca
                 continue
             if isinstance(value, ModuleType) and value.__name__.startswith(_FORMULAS):
                 names[name] = bind(value)
-            elif isinstance(value, FunctionType):
+            elif isinstance(value, FunctionType) and value.__module__ == formulas.__name__:
                 names[name] = jit(FunctionType(value.__code__, names, name, value.__defaults__))
             else:
                 names[name] = constant(value) if isinstance(value, int | float) else value

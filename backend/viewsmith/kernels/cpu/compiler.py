@@ -1,9 +1,6 @@
 """How the CPU's loops and formulas are compiled and cached."""
 
-import ast
-import hashlib
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +9,12 @@ import numpy as np
 
 from viewsmith.kernels.binding import binder
 from viewsmith.kernels.cpu import ops
+from viewsmith.kernels.sources import digest, with_imports
 
 # Left to choose, Numba prefers TBB, whose threads fight torch's OpenMP threads for the cores.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 _OPTIONS = {"error_model": "numpy", "fastmath": set(ops.FAST_MATH), "no_cfunc_wrapper": True}
-_SOURCE_ROOT = Path(__file__).parents[3]
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -59,24 +56,6 @@ bind = binder({"ops": ops}, _formula, _single)
 
 def _named_by_sources(function: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's cache misses changes in imported code, but it names its files by `__qualname__`."""
-    sources: set[Path] = set()
-    pending = [Path(function.__code__.co_filename)]
-    while pending:
-        if (source := pending.pop()) not in sources:
-            sources.add(source)
-            pending += _imported_kernel_files(source)
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sorted(sources)))
-    function.__qualname__ += "_" + digest.hexdigest()[:12]
+    sources = with_imports(Path(function.__code__.co_filename), function.__globals__["__package__"])
+    function.__qualname__ += f"_{digest(sources)}"
     return function
-
-
-@cache
-def _imported_kernel_files(source: Path) -> list[Path]:
-    modules = [
-        module
-        for node in ast.parse(source.read_bytes()).body
-        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("viewsmith.kernels")
-        for module in (str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names))
-    ]
-    files = (_SOURCE_ROOT / f"{module.replace('.', '/')}.py" for module in modules)
-    return [file for file in files if file.is_file()]
