@@ -10,7 +10,9 @@ from gpu_emulator.fake_gpu import FakeGpu
 from gpu_emulator.memory import CPU, GPU
 from splat_scenes import ball_photo
 
-from viewsmith import devices, training
+from viewsmith import training
+from viewsmith.devices import selection
+from viewsmith.devices.verdicts import Verdict
 from viewsmith.evaluation import METRICS, Examination
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.events import ignore
@@ -35,7 +37,7 @@ def small(monkeypatch):
     monkeypatch.setattr(ngp_trainer, "_batch_samples", lambda *_: 2048)
     monkeypatch.setattr(ngp_trainer, "level_table", lambda finest, _: levels(finest, 1 << 12))
     monkeypatch.setattr(occupancy, "_CELLS_PER_REFRESH", 1024)
-    monkeypatch.setattr(devices, "kernel_fault", lambda *_: None)
+    monkeypatch.setattr(selection, "verdict_on", lambda *_, **__: Verdict())
 
 
 @pytest.mark.parametrize("method", OPTIONS)

@@ -3,15 +3,35 @@
 import json
 import math
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
+from typing import Protocol, cast
 
 import torch
+from torch import Tensor
 
 from viewsmith.methods.contract import Tensors
 
 
 class WrongResults(ArithmeticError):
     """The kernels ran, and what they computed is wrong."""
+
+
+class Check(Protocol):
+    """Each method's module `check`."""
+
+    def check_kernels(self, device: torch.device) -> None:
+        """Raise unless `small_step` gives the right results."""
+
+    def small_step(self, device: torch.device) -> Tensors:
+        """Compiles, loads and runs every kernel."""
+
+    def workload(self, device: torch.device, size: int) -> Callable[[], Tensor]:
+        """A step to time. At a `size` of 64 it is like one of training's."""
+
+
+def load_check(method: str) -> Check:
+    return cast(Check, import_module(f"{__package__}.{method}.check"))
 
 
 def check_step(
