@@ -1,10 +1,15 @@
+import os
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import bpy
 import pytest
 from addon_scenes import build_scene
 from capture_scenes import empty_scene
+from stored_archives import unpack
 
 import viewsmith_addon
 
@@ -56,3 +61,19 @@ def finished(finished_folder, tmp_path):
     with enabled_addon():
         bpy.ops.wm.open_mainfile(filepath=str(folder / "shot.blend"))
         yield bpy.context.scene
+
+
+@pytest.fixture
+def refined(fresh, tmp_path):
+    """The same shot, with a project that is refined, rendered and compared. It costs no training."""
+    fresh.viewsmith.project_dir = str(unpack("results-1", tmp_path / "stored") / "project")
+    return fresh
+
+
+@pytest.fixture(scope="session")
+def addon_zip(tmp_path_factory):
+    # pip reads "0" as: build with the setuptools that is here, and download nothing.
+    environment = os.environ | {"PIP_NO_BUILD_ISOLATION": "0"}
+    script = Path(__file__).parents[2] / "build_addon.py"
+    command = [sys.executable, script, "--out", tmp_path_factory.mktemp("dist")]
+    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()

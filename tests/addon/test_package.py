@@ -5,7 +5,9 @@ import tomllib
 import zipfile
 from pathlib import Path
 
-import pytest
+import bpy
+import numpy as np
+from addon_scenes import levels, psnr
 
 ROOT = Path(__file__).parents[2]
 INSTALL = """
@@ -27,17 +29,7 @@ bpy.ops.preferences.addon_enable(module="bl_ext.user_default.viewsmith")  # Blen
 """
 
 
-@pytest.fixture(scope="module")
-def addon_zip(tmp_path_factory):
-    # pip reads "0" as: build with the setuptools that is here, and download nothing.
-    environment = os.environ | {"PIP_NO_BUILD_ISOLATION": "0"}
-    command = [sys.executable, ROOT / "build_addon.py", "--out", tmp_path_factory.mktemp("dist")]
-    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
-
-
 def test_blenders_validator_accepts_the_zip(addon_zip):
-    import bpy
-
     tool = Path(bpy.utils.system_resource("SCRIPTS"), "addons_core/bl_pkg/cli/blender_ext.py")
     subprocess.run([sys.executable, tool, "validate", addon_zip], check=True)
 
@@ -49,7 +41,7 @@ def test_the_wheel_in_the_zip_holds_every_source_file_at_the_manifests_version(a
         packed = set(zipfile.ZipFile(archive.open(wheel.removeprefix("./"))).namelist())
     assert f"viewsmith-{manifest['version']}-" in wheel
     for package, folder in (("viewsmith", ROOT / "backend/viewsmith"), ("viewsmith_addon", ROOT / "addon")):
-        files = [file for pattern in ("*.py", "*.html") for file in folder.rglob(pattern)]
+        files = [file for pattern in ("*.py", "*.html", "*.json") for file in folder.rglob(pattern)]
         assert {f"{package}/{file.relative_to(folder).as_posix()}" for file in files} - packed == set()
 
 
@@ -65,6 +57,8 @@ def test_the_demo_leaves_a_scene_a_sequence_a_picture_and_a_score(tmp_path):
     tiny = ["--size=32", "--frames=2", "--views=12", "--seconds=1"]
     command = [sys.executable, "-m", "viewsmith", "demo", *tiny]
     output = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True).stdout
-    assert float(output.split("PSNR ")[1].split()[0]) > 5
+    truths = [levels(file) for file in tmp_path.glob("viewsmith-demo/truth/*.png")]
+    blank = np.mean([psnr(truth, np.zeros_like(truth)) for truth in truths])
+    assert float(output.split("PSNR ")[1].split()[0]) > blank + 15
     for name in ("demo.blend", "comparison.png", "renders/*/0002.png"):
         assert list(tmp_path.glob(f"viewsmith-demo/{name}"))

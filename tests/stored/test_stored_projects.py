@@ -1,12 +1,10 @@
 """What any release stored opens, whole, in this one."""
 
-import tarfile
-from pathlib import Path
-
 import bpy
 import numpy as np
 import pytest
 from ball_dataset import read_rgba
+from stored_archives import unpack
 
 import viewsmith_addon
 from viewsmith.datasets import load_dataset
@@ -21,9 +19,7 @@ from viewsmith.training import Request, train
 
 @pytest.fixture(params=[1])
 def stored(request, tmp_path):
-    with tarfile.open(Path(__file__).with_name(f"project-{request.param}.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    return unpack(f"project-{request.param}", tmp_path)
 
 
 def test_the_dataset_has_its_views_depth_and_points(stored):

@@ -1,13 +1,13 @@
 """All that any release stored beside datasets and runs opens whole, and no finished work is done again."""
 
 import gzip
-import tarfile
 from pathlib import Path
 
 import bpy
 import numpy as np
 import pytest
 from addon_scenes import CUT, FIRST, background_file, levels, psnr
+from stored_archives import unpack
 from typer.testing import CliRunner
 
 import viewsmith_addon
@@ -30,9 +30,7 @@ same_blender = pytest.mark.skipif(bpy.app.version[:2] != (5, 0), reason="another
 
 @pytest.fixture(params=[1])
 def stored(request, tmp_path):
-    with tarfile.open(Path(__file__).with_name(f"results-{request.param}.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+    return unpack(f"results-{request.param}", tmp_path)
 
 
 @pytest.fixture
