@@ -100,6 +100,11 @@ def test_an_export_is_known_as_ours_and_comes_out_the_same(stored, name, read):
     assert read((stored / name).read_bytes()) == before
 
 
+@pytest.mark.xfail(
+    not np.__version__.startswith("1.26."),
+    reason="a frame's stamp holds the last bits of an SVD, which differ between builds of NumPy",
+    raises=AssertionError,
+)
 def test_rendering_into_a_sequence_again_renders_nothing(stored):
     arguments = ["--cameras", stored / "cameras.json", "--out", stored / "expected"]
     assert "Rendered 0 of 5" in succeed("render", stored / "splats.ply", *arguments)
