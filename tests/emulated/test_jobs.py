@@ -62,11 +62,13 @@ def test_a_run_is_trained_resumed_scored_and_rendered_as_on_the_cpu(sm, small, t
 
 
 @pytest.mark.parametrize("method", ["splats", "ngp"])
-def test_photographs_with_masks_and_sky_that_do_not_fit_the_gpu(sm, small, method):
+def test_photographs_with_masks_and_sky_that_do_not_fit_the_gpu(sm, small, monkeypatch, method):
+    placed = splat_trainer._resident_planes
+    monkeypatch.setattr(splat_trainer, "_resident_planes", lambda photos, _: placed(photos, CPU))
     photos = [ball_photo(index, 16 + 8 * (index % 2), depth=True, sky=True, gain=0.3 + index % 2) for index in range(6)]
     photos[0] = replace(photos[0], valid=np.arange(256).reshape(16, 16) % 7 > 0)
     data = TrainingSet(photos, None, False, True, OPTIONS[method])
-    with FakeGpu(sm, free_bytes=0):
+    with FakeGpu(sm):
         trainer = load_method(method).start(replace(data, photos=photos[:4]), Budget(steps=12), GPU, 0)
         errors = [trainer.step(step / 12) for step in range(12)]
         assert torch.stack(errors).isfinite().all()

@@ -66,6 +66,8 @@ class FakeGpu(ExitStack):
             "_lazy_init": lambda: None,
         }
         self.enter_context(patch.multiple(torch.cuda, **stand_ins))
+        stream = SimpleNamespace(is_capturing=stand_ins["is_current_stream_capturing"])
+        self.enter_context(patch.object(torch.accelerator, "current_stream", lambda: stream))  # Optimisers ask for it.
         self.enter_context(patch.object(torch, "Generator", Generator))
         self.enter_context(patch.object(Driver, "gpu", self))
         triton.runtime.driver.set_active(Driver(self.capability))
