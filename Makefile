@@ -1,17 +1,20 @@
-# Each target first sets up .venv, which is rebuilt when pyproject.toml changes.
-PYTHON ?= python3
+# Each target first sets up .venv, whose packages are installed again when pyproject.toml changes.
+PYTHON ?= $(shell command -v python3.13 || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install
 SM ?= 90
 
 .PHONY: setup demo test emulate lint zip
 
 setup: $(VENV)/.ready
 
-$(VENV)/.ready: pyproject.toml
+$(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info[:2] in ((3, 11), (3, 13)) else "Blender is published for Python 3.11 and 3.13 only. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(TORCH) --editable '.[dev]'
+
+$(VENV)/.ready: pyproject.toml | $(BIN)/python
+	$(INSTALL) --quiet $(TORCH) --editable '.[dev]'
 	touch $@
 
 demo: setup
