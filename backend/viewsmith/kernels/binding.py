@@ -23,7 +23,7 @@ def binder(replacements: dict[str, Any], jit: Callable[[Any], Any], constant: Ca
         names = vars(bound)
         names.update(replacements)
         for name, value in vars(formulas).items():
-            if name in replacements:
+            if name in replacements or name == "__annotate__":  # Python 3.14 and later make that function.
                 continue
             if isinstance(value, ModuleType) and value.__name__.startswith(_FORMULAS):
                 names[name] = bind(value)
