@@ -13,7 +13,7 @@ enum { READ, WRITE, ATOMIC };
 
 typedef struct { u32 who, epoch; } Touch; /* `who` is a thread, counted from 1; `epoch` counts its program's barriers. */
 typedef struct { Touch write, read, other_read, atomic; } Word;
-typedef struct { u64 start, end; Word *words; } Block;
+typedef struct { u64 start, end; Word *words; u64 shift; } Block; /* A word is 1 << shift bytes. */
 typedef struct { u32 writer, written, readers, read; u64 when; } Byte; /* Of shared memory, by warp */
 typedef struct { u32 epoch, index; u8 *shared; Byte *bytes; u64 fenced[32]; } Program;
 typedef struct { u64 descriptor, when; int transposed, first, rows, group; } Pending;
@@ -52,9 +52,14 @@ static __attribute__((noinline, unused)) void *global(Warp *w, int lane, u64 at,
     }
     if (at < b->start || at + size > b->end) FAULT("illegal address, %lld bytes into a tensor of %llu", (long long)(at - b->start), (unsigned long long)(b->end - b->start));
     if (!m->races) return (void *)at;
-    if (!b->words) b->words = calloc((b->end - b->start) / 4 + 1, sizeof(Word));
+    if (!b->words) b->shift = 2, b->words = calloc((b->end - b->start) / 4 + 1, sizeof(Word));
+    for (; size < 1 << b->shift; b->shift--) { /* Threads may each own a part of a word. */
+        u64 count = 2 * (((b->end - b->start) >> b->shift) + 1);
+        b->words = realloc(b->words, count * sizeof(Word));
+        while (count--) b->words[count] = b->words[count / 2];
+    }
     Touch now = {w->program->index * m->threads + w->index * 32 + lane + 1, w->program->epoch};
-    for (Word *x = b->words + (at - b->start) / 4, *end = x + (size + 3) / 4; x < end; x++) {
+    for (Word *x = b->words + ((at - b->start) >> b->shift), *end = x + (size >> b->shift); x < end; x++) {
         if (unordered(w, x->write, now)) FAULT("race in global memory: thread %u wrote what thread %u now uses", x->write.who - 1, now.who - 1);
         if (how != ATOMIC && unordered(w, x->atomic, now)) FAULT("race in global memory with an atomic operation");
         if (how != READ && (unordered(w, x->read, now) || unordered(w, x->other_read, now))) FAULT("race in global memory: thread %u writes what another read", now.who - 1);

@@ -112,7 +112,7 @@ class Kernel:
         """
         assert len(parameters) == self.parameter_count, (self.name, len(parameters), self.parameter_count)
         self._values[: len(parameters)] = np.array(parameters, np.uint64)[:, None]
-        table = np.array([(0, 0, 0), *((*block, 0) for block in sorted(blocks))], np.uint64)
+        table = np.array([(0, 0, 0, 0), *((*block, 0, 0) for block in sorted(blocks))], np.uint64)
         addresses = (array.ctypes.data for array in (self._ops, self._values, table))
         sizes = len(table), len(self._registers), self._threads, self._shared_bytes
         machine = _Machine(*addresses, *sizes, tuple(grid), resident, races, 0, seed, limit)
