@@ -21,7 +21,7 @@ from triton.backends.compiler import GPUTarget
 
 from viewsmith.kernels import ngp
 from viewsmith.kernels.gpu import ngp as gpu_loops
-from viewsmith.kernels.gpu.splat_rasteriser import GpuRasteriser
+from viewsmith.kernels.gpu.splat_rasteriser import CudaRasteriser
 from viewsmith.methods.ngp import check as ngp_check
 from viewsmith.methods.splats import check as splat_check
 
@@ -72,7 +72,7 @@ def compiled_kernels(capability: int) -> dict[str, Any]:
         patch.object(triton.JITFunction, "run", compile_only),
         patch.object(torch.Tensor, "new_empty", ones),
         patch.object(ngp, "loops_for", lambda _: gpu_loops),
-        patch.object(splat_check, "rasteriser", lambda _: GpuRasteriser()),
+        patch.object(splat_check, "rasteriser", lambda _: CudaRasteriser()),
     ):
         for check in (splat_check, ngp_check):
             check.small_step(torch.device("cpu"))

@@ -26,13 +26,13 @@ from viewsmith import scores
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.images import load_photos
 from viewsmith.datasets.model import Dataset, Photo, Points
-from viewsmith.evaluation import Examination, held_out
+from viewsmith.evaluation import Evaluator, held_out
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.run_record import read_record
-from viewsmith.exchange.splat_ply import BLUR
+from viewsmith.exchange.splat_ply import DILATION
 from viewsmith.methods import splats
-from viewsmith.methods.contract import Budget, Frame
+from viewsmith.methods.contract import Budget, RenderOutput
 from viewsmith.methods.space import find_space
 from viewsmith.methods.splats import cloud
 from viewsmith.pictures import levels_over_white
@@ -49,7 +49,7 @@ _STRATEGY_STEPS = ("refine_start_iter", "refine_stop_iter", "reset_every", "refi
 _BELL = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
 _TAPS = tuple((_BELL / _BELL.sum()).tolist())
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+LossWeights = Callable[[Tensor, Tensor], Tensor]
 
 
 class Shot(NamedTuple):
@@ -93,8 +93,8 @@ def usual_loss(found: Tensor, wanted: Tensor) -> Tensor:
 class Peer:
     """`stretch` shortens the schedule, as the example's `steps_scaler` does."""
 
-    def __init__(self, table: Tensor, photos: list[Photo], stretch: float = 1.0, blur: float = BLUR) -> None:
-        self._options = {"eps2d": blur, "packed": False}
+    def __init__(self, table: Tensor, photos: list[Photo], stretch: float = 1.0, dilation: float = DILATION) -> None:
+        self._options = {"eps2d": dilation, "packed": False}
         columns = cloud.POSITION, cloud.LOG_SCALE, cloud.QUATERNION, cloud.OPACITY_LOGIT
         colours = table[:, cloud.BASE_COLOUR.start :].unflatten(1, (16, 3))
         parts = [*(table[:, each] for each in columns), colours[:, :1], colours[:, 1:]]
@@ -117,12 +117,12 @@ class Peer:
         each = self.splats
         shapes = each["means"], each["quats"], each["scales"].exp(), each["opacities"].sigmoid()
         colours = torch.cat([each["sh0"], each["shN"]], 1)
-        light, alpha, facts = gsplat.rasterization(
+        accumulated, alpha, facts = gsplat.rasterization(
             *shapes, colours, **shot._asdict(), sh_degree=degree, **self._options
         )
-        return (light + (1 - alpha))[0], facts
+        return (accumulated + (1 - alpha))[0], facts
 
-    def step(self, step: int, progress: float, loss: Loss = usual_loss) -> None:
+    def step(self, step: int, progress: float, loss: LossWeights = usual_loss) -> None:
         self._order = self._order or torch.randperm(len(self._shots)).tolist()
         view = self._order.pop()
         found, facts = self.over_white(self._shots[view], min(step // self._steps_a_degree, 3))
@@ -136,10 +136,10 @@ class Peer:
         self._strategy.step_post_backward(self.splats, self._optimisers, self._state, step, facts, packed=False)
 
     @torch.no_grad()
-    def render(self, camera: Camera) -> Frame:
+    def render(self, camera: Camera) -> RenderOutput:
         """Opaque, since it has learnt only how things look over white."""
         colour = self.over_white(Shot.of(camera))[0].clamp(0, 1)
-        return Frame(torch.nn.functional.pad(colour, (0, 1), value=1.0), colour.new_zeros(colour.shape[:2]))
+        return RenderOutput(torch.nn.functional.pad(colour, (0, 1), value=1.0), colour.new_zeros(colour.shape[:2]))
 
 
 def first_splats(points: Points | None) -> Tensor:
@@ -189,7 +189,9 @@ def steps_on_the_same_splats(run: Path, dataset: Dataset) -> dict[str, float]:
     field, state = read_tensors(run, "field"), read_tensors(run, "trainer")
     table = cloud.to_table(field["splats"])
     ours = splats.resume(data, Budget(record.budget_seconds, record.budget_steps), DEVICE, field, state)
-    peer = Peer(table[cloud.drawable(table)].to(DEVICE), data.photos, blur=ours.field.blur_for(data.photos[0].camera))
+    peer = Peer(
+        table[cloud.drawable(table)].to(DEVICE), data.photos, dilation=ours.field.dilation_for(data.photos[0].camera)
+    )
     return {
         "step_seconds": settled_seconds(lambda _: peer.step(_STEPS, 1.0)),
         "step_seconds_without_ssim": settled_seconds(lambda _: peer.step(_STEPS, 1.0, l1_loss)),
@@ -208,8 +210,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     peer, steps = train(photos, points, options.seconds, stretch)
     seconds, views = time.monotonic() - started, held_out(dataset)
 
-    examination = Examination(Model(peer, space), views, options.downscale)  # type: ignore[arg-type]
-    psnr = examination.score({"psnr": scores.psnr}, ignore)["psnr"]
+    evaluator = Evaluator(Model(peer, space), views, options.downscale)  # type: ignore[arg-type]
+    psnr = evaluator.score({"psnr": scores.psnr}, ignore)["psnr"]
     shots = [Shot.of(space.camera(view.camera.downscaled(options.downscale))) for view in views]
     with torch.no_grad():
         frame_seconds = settled_seconds(lambda index: peer.over_white(shots[index % len(shots)]))

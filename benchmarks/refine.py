@@ -26,11 +26,11 @@ from speed_jobs import run_process, viewsmith
 from viewsmith import scores, training
 from viewsmith.cli.blender_process import find_blender, running_blender
 from viewsmith.devices import CPU
-from viewsmith.evaluation import Examination
+from viewsmith.evaluation import Evaluator
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.comparison import SCORES_FILE, Comparison
 from viewsmith.exchange.events import EventReader, Result, ignore
-from viewsmith.exchange.refinement import CANDIDATES_FILE, ORDER_FILE
+from viewsmith.exchange.refinement import CANDIDATES_FILE, REQUEST_FILE
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
 from viewsmith.runs import load_run
 
@@ -91,7 +91,7 @@ class Placements:
                 listed = split_file(project / "dataset", "train")
                 done = len(read_transforms(listed).frames) if listed.exists() else 0
                 frames = _evenly(read_transforms(Path(request_dir, CANDIDATES_FILE)).frames, count)[done:]
-                write_transforms(Path(request_dir, ORDER_FILE), Transforms(frames))
+                write_transforms(Path(request_dir, REQUEST_FILE), Transforms(frames))
                 blender.next_result(ignore)
 
     def _copy_of_held_out(self, name: str, *, keep: bool = False) -> Path:
@@ -109,7 +109,7 @@ class Placements:
         frames = [frame if depth else replace(frame, depth=None) for frame in _evenly(listed.frames, count)]
         write_transforms(split_file(project / "dataset", "train"), replace(listed, frames=frames, points=None))
         run = project / "runs/even"
-        training.train(training.Request(project / "dataset", run, seconds=self._seconds), ignore)
+        training.train(training.TrainRequest(project / "dataset", run, seconds=self._seconds), ignore)
         return _score(run)
 
     def _refined(self, count: int) -> str:
@@ -124,7 +124,7 @@ def _evenly(frames: list[Frame], count: int) -> list[Frame]:
 
 
 def _score(run: Path) -> str:
-    scored = Examination.of(run, load_run(run, CPU)).score({"psnr": scores.psnr}, ignore)
+    scored = Evaluator.of(run, load_run(run, CPU)).score({"psnr": scores.psnr}, ignore)
     return f"{scored['psnr']:.2f} ({min(view['psnr'] for view in scored['views']):.1f})"
 
 

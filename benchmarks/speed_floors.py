@@ -37,8 +37,8 @@ def _project(given: dict[str, Any]) -> Work:
 
 def _blend(given: dict[str, Any]) -> Work:
     pairs, pixels = given["pairs"], given["frame"][0] * given["frame"][1]
-    strokes = given["lesson"].tile_totals[:, splat_blend.STROKE_COUNT].sum()
-    operations = 81 * LANES * strokes + 70 * pixels + 200 * len(pairs.splats)
+    fragments = given["lesson"].tile_totals[:, splat_blend.FRAGMENT_COUNT].sum()
+    operations = 81 * LANES * fragments + 70 * pixels + 200 * len(pairs.splats)
     return operations, 4 * ((PROJECTED + 2) * len(pairs.splats) + SUMS * np.count_nonzero(pairs.tiles < 0) + pixels)
 
 

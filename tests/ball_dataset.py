@@ -9,7 +9,7 @@ from PIL import Image
 from splat_scenes import ball_photo
 
 from viewsmith.devices import CPU
-from viewsmith.evaluation import METRICS, Examination
+from viewsmith.evaluation import METRICS, Evaluator
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.transforms import Frame, Transforms, split_file, write_transforms
 from viewsmith.runs import load_run
@@ -46,7 +46,7 @@ def write_ball(folder, offset=(0, 0, 0), scale=1.0, views=24):
 
 
 def held_out_psnr(run):
-    return Examination.of(run, load_run(run, CPU)).score(METRICS, ignore)["psnr"]
+    return Evaluator.of(run, load_run(run, CPU)).score(METRICS, ignore)["psnr"]
 
 
 def command(*arguments):

@@ -58,8 +58,8 @@ def field(table, weights, levels, points, directions):
     return geometry[..., 0].exp(), logits[..., :3].sigmoid()
 
 
-def composite(thickness):
-    alpha = 1 - torch.exp(-thickness)
+def composite(optical_depth):
+    alpha = 1 - torch.exp(-optical_depth)
     transmittance = torch.cat([torch.ones_like(alpha[..., :1]), 1 - alpha], -1).cumprod(-1)[..., :-1]
     return transmittance * alpha, transmittance
 

@@ -82,16 +82,19 @@ def render(table, camera, functions=16, cutoff=1e-4, turns=None):
     pixels = (
         torch.stack(torch.meshgrid(torch.arange(camera.width), torch.arange(camera.height), indexing="xy"), 2) + 0.5
     )
-    light, transmittance = torch.zeros(camera.height, camera.width, 4).double(), torch.ones(pixels.shape[:2]).double()
+    accumulated, transmittance = (
+        torch.zeros(camera.height, camera.width, 4).double(),
+        torch.ones(pixels.shape[:2]).double(),
+    )
     for index in z.argsort(stable=True):
         is_framed = ((centres[index] / size - 0.5).abs() <= 0.65).all()
         if z[index] > 0.02 and (is_framed or z[index] > offsets[index].norm() / 4):
             offset = pixels - centres[index]
             alpha = table[index, 10].sigmoid() * (-0.5 * (offset @ conics[index] * offset).sum(2)).exp()
             alpha = alpha.clamp(max=0.99) * (alpha > 1 / 255) * (transmittance > cutoff)
-            light = light + (alpha * transmittance)[..., None] * torch.cat([shown[index], z[index, None]])
+            accumulated = accumulated + (alpha * transmittance)[..., None] * torch.cat([shown[index], z[index, None]])
             transmittance = transmittance * (1 - alpha)
-    return light[..., :3], 1 - transmittance, light[..., 3]
+    return accumulated[..., :3], 1 - transmittance, accumulated[..., 3]
 
 
 def loss(rendered, target, settings, log_gains):
@@ -100,8 +103,8 @@ def loss(rendered, target, settings, log_gains):
     height, width = opacity.shape
 
     def pooled(image):
-        cropped = image.double()[: height * target.shrink, : width * target.shrink]
-        return cropped.reshape(height, target.shrink, width, target.shrink, *image.shape[2:]).mean((1, 3))
+        cropped = image.double()[: height * target.downscale, : width * target.downscale]
+        return cropped.reshape(height, target.downscale, width, target.downscale, *image.shape[2:]).mean((1, 3))
 
     def magnitude(error):
         return torch.nn.functional.smooth_l1_loss(error, torch.zeros_like(error), beta=1 / 250, reduction="none")

@@ -12,7 +12,7 @@ import bpy
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings, Shard
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Progress, Report, ignore
+from viewsmith.exchange.events import EventSink, Note, Progress, ignore
 from viewsmith.exchange.files.versions import read_versioned, write_versioned
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.transforms import (
@@ -50,7 +50,7 @@ def capture(
     settings: CaptureSettings,
     out: Path,
     shard: Shard | None = None,
-    report: Report = ignore,
+    report: EventSink = ignore,
     *,
     make_room: bool = False,
 ) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def is_refined(dataset: Path) -> bool:
     return "refined_in" in stored_record(dataset)
 
 
-def set_aside(dataset: Path, reason: str, report: Report) -> None:
+def set_aside(dataset: Path, reason: str, report: EventSink) -> None:
     """Make room for other views, and keep these."""
     names = (dataset.with_name(f"{dataset.name}-{number}") for number in count(1))
     aside = dataset.rename(next(name for name in names if not name.exists()))
@@ -118,7 +118,7 @@ def set_aside(dataset: Path, reason: str, report: Report) -> None:
 
 
 def set_up_renderer(
-    scene: Any, settings: CaptureSettings, report: Report, path_samples: int = PATH_SAMPLES
+    scene: Any, settings: CaptureSettings, report: EventSink, path_samples: int = PATH_SAMPLES
 ) -> tuple[ViewRenderer, RigInputs]:
     assert settings.frame is not None
     with staging.only_cameras(scene, settings.guide):
@@ -144,7 +144,7 @@ def _passes(settings: CaptureSettings) -> set[str]:
     return {name for name, is_asked in asked.items() if is_asked}
 
 
-def _plan_renders(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Plan:
+def _plan_renders(scene: Any, settings: CaptureSettings, out: Path, report: EventSink) -> _Plan:
     renderer, inputs = set_up_renderer(scene, settings, report)
     views = {}
     for split, cameras in plan_views(settings, inputs, renderer.surfaces).items():
@@ -156,7 +156,7 @@ def _plan_renders(scene: Any, settings: CaptureSettings, out: Path, report: Repo
     )
 
 
-def _plan_photographs(scene: Any, settings: CaptureSettings, out: Path, report: Report) -> _Plan:
+def _plan_photographs(scene: Any, settings: CaptureSettings, out: Path, report: EventSink) -> _Plan:
     """Nothing can be rendered to test against, so readers hold out every eighth photograph."""
     with staging.only_cameras(scene):
         scene.frame_set(settings.frame)

@@ -9,7 +9,7 @@ import numpy as np
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, ignore
+from viewsmith.exchange.events import EventSink, ignore
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.refinement import METHOD
@@ -33,7 +33,7 @@ from .view_renderer import ViewRenderer
 class IncrementalCapture:
     """It goes on from the project's views where it can, and deletes none."""
 
-    def __init__(self, project: Project, renderer: ViewRenderer, settings: CaptureSettings, report: Report) -> None:
+    def __init__(self, project: Project, renderer: ViewRenderer, settings: CaptureSettings, report: EventSink) -> None:
         self.renderer, self._settings, self._folder, self._report = renderer, settings, project.dataset, report
         if ViewCache(self._folder, "dataset").names() and (reason := self._reason_to_start_anew()):
             set_aside(self._folder, f"{reason}, so refining starts anew", report)
@@ -104,7 +104,7 @@ class IncrementalCapture:
     def _frame(self, camera: Camera, split: str, number: int) -> Frame:
         return numbered_frame(camera, split, number, self.renderer, self._settings)
 
-    def _render(self, frames: list[Frame], stage: str, report: Report) -> None:
+    def _render(self, frames: list[Frame], stage: str, report: EventSink) -> None:
         self._cache.make_missing(
             self._planned(frames), lambda frame: self.renderer.render(frame, self._folder), stage, report
         )

@@ -9,7 +9,7 @@ import bpy
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, ignore
+from viewsmith.exchange.events import EventSink, ignore
 from viewsmith.exchange.files.names import (
     frame_name,
 )
@@ -25,7 +25,7 @@ def render_truth(
     cameras: Mapping[int, Camera],
     out: Path,
     fingerprint: str | None = None,
-    report: Report = ignore,
+    report: EventSink = ignore,
 ) -> dict[str, Any]:
     """Write `0001.png` and so on for the numbered `cameras`. `fingerprint` is what the scene must still have."""
     out = out.absolute()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Progress, Report, progress_of
+from viewsmith.exchange.events import EventSink, Progress, progress_of
 from viewsmith.exchange.files.versions import read_versioned, write_versioned
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.transforms import Frame
@@ -50,7 +50,7 @@ class ViewCache:
         return [name for name, view in views.items() if not self._is_whole(name, view)]
 
     def make_missing(
-        self, views: Mapping[str, PlannedView], make: Callable[[Frame], None], stage: str, report: Report
+        self, views: Mapping[str, PlannedView], make: Callable[[Frame], None], stage: str, report: EventSink
     ) -> int:
         """Make the views that are missing. Returns how many that was."""
         missing = self.missing(views)

@@ -15,7 +15,7 @@ from viewsmith.exchange.capture_arguments import (
     settings_from,
 )
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, Result
+from viewsmith.exchange.events import EventSink, Result
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, write_transforms
 
 from ..blender.blend_files import open_scene, refuse_blocked_drivers
@@ -46,7 +46,7 @@ def add_commands(add_command: AddCommand) -> None:
     truth.add_argument("--samples", type=positive, metavar="N", help="per pixel (the scene's)")
 
 
-def _capture(arguments: argparse.Namespace, report: Report) -> None:
+def _capture(arguments: argparse.Namespace, report: EventSink) -> None:
     """Render a dataset from a scene."""
     settings = settings_from(arguments)
     values = capture(_scene(arguments), settings, arguments.out, arguments.shard, report, make_room=arguments.set_aside)
@@ -55,7 +55,7 @@ def _capture(arguments: argparse.Namespace, report: Report) -> None:
     report(Result(values | {"summary": f"{summary}{state}."}))
 
 
-def _shot(arguments: argparse.Namespace, report: Report) -> None:
+def _shot(arguments: argparse.Namespace, report: EventSink) -> None:
     """Write the active camera of every frame to a transforms JSON."""
     scene = _scene(arguments)
     root = next((obj for obj in dataset_roots(scene) if obj.name == arguments.relative_to), None)
@@ -84,7 +84,7 @@ def follow_shot(scene: Any, root: Any) -> tuple[list[str], list[Camera]]:
     return names, cameras
 
 
-def _truth(arguments: argparse.Namespace, report: Report) -> None:
+def _truth(arguments: argparse.Namespace, report: EventSink) -> None:
     """Render given cameras as the capture would, to compare a field with."""
     settings, fingerprint = captured_as(arguments.dataset) if arguments.dataset else (CaptureSettings(), None)
     cameras = list(enumerate((frame.camera for frame in read_transforms(arguments.cameras).frames), 1))

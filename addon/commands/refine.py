@@ -16,8 +16,14 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.capture_arguments import settings_from
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Progress, Report, Result, ignore
-from viewsmith.exchange.refinement import CANDIDATES_FILE, FIRST_FILE, ORDER_FILE, Goal, add_refine_arguments
+from viewsmith.exchange.events import EventSink, Progress, Result, ignore
+from viewsmith.exchange.refinement import (
+    CANDIDATES_FILE,
+    FIRST_FILE,
+    REQUEST_FILE,
+    RefineSettings,
+    add_refine_arguments,
+)
 from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, write_transforms
 
 from ..blender.blend_files import open_scene
@@ -41,7 +47,7 @@ def add_commands(add_command: AddCommand) -> None:
     parser.add_argument("--request-dir", type=Path, required=True, metavar="DIR", help="where requests arrive")
 
 
-def _serve_views(arguments: argparse.Namespace, report: Report) -> None:
+def _serve_views(arguments: argparse.Namespace, report: EventSink) -> None:
     """Render the views that `viewsmith refine` asks for."""
     report(Progress("Reading the scene", 0))
     project = Project(arguments.project.absolute())
@@ -49,7 +55,7 @@ def _serve_views(arguments: argparse.Namespace, report: Report) -> None:
     renderer, inputs = files.open(report)
     if "depth" not in renderer.passes:
         raise ViewsmithError("Views are chosen by their depth, and this engine gives none.", "Use Cycles or Eevee.")
-    goal = Goal.of(arguments)
+    goal = RefineSettings.of(arguments)
     for name, count in ((FIRST_FILE, goal.first_views), (CANDIDATES_FILE, max(_CANDIDATES, 2 * goal.max_views))):
         cameras, held_out = plan_candidates(files.settings, inputs, renderer.surfaces, count)
         write_transforms(arguments.request_dir / name, Transforms([Frame(camera) for camera in cameras]))
@@ -57,7 +63,7 @@ def _serve_views(arguments: argparse.Namespace, report: Report) -> None:
     capture.hold_out(held_out)
     while True:
         report(Result({"dataset": str(project.dataset), "run": str(capture.run.folder)}))
-        cameras = _next_request(arguments.request_dir / ORDER_FILE)
+        cameras = _next_request(arguments.request_dir / REQUEST_FILE)
         capture.renderer = files.still_as(capture.renderer, inputs)
         for camera in cameras:
             capture.add(camera)
@@ -90,7 +96,7 @@ class _SceneFiles:
         self.settings, self._arguments = settings, arguments
         self._stamps: dict[Path, _Stamp] = {}
 
-    def open(self, report: Report) -> tuple[ViewRenderer, RigInputs]:
+    def open(self, report: EventSink) -> tuple[ViewRenderer, RigInputs]:
         arguments = self._arguments
         self._stamps = {arguments.blend: _stamp(arguments.blend)}
         scene = open_scene(arguments.blend, arguments.scene, trust_scripts=arguments.trust_scripts)

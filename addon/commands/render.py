@@ -6,7 +6,7 @@ from typing import Any
 
 from viewsmith.exchange.capture import Shard
 from viewsmith.exchange.capture_arguments import add_file_arguments
-from viewsmith.exchange.events import Report, Result
+from viewsmith.exchange.events import EventSink, Result
 from viewsmith.exchange.run_record import read_record
 from viewsmith.exchange.transforms import Frame, Transforms, write_transforms
 
@@ -29,7 +29,7 @@ def add_commands(add_command: AddCommand) -> None:
     parser.add_argument("--shard", default="1/1", metavar="I/N", help="render share I of N")
 
 
-def _render(arguments: argparse.Namespace, report: Report) -> None:
+def _render(arguments: argparse.Namespace, report: EventSink) -> None:
     """Render the scene's shot from a trained field."""
     Shard.parse(arguments.shard)  # A slip is refused before the scene is opened.
     with addon_registered():

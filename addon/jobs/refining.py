@@ -6,7 +6,7 @@ from pathlib import Path
 
 from viewsmith.exchange.capture_arguments import VIEW_OPTIONS, arguments_for
 from viewsmith.exchange.events import Event, Progress
-from viewsmith.exchange.refinement import STOPPED, Goal
+from viewsmith.exchange.refinement import STOPPED, RefineSettings
 
 from ..scene.overlays import coverage
 from ..scene.settings import capture_settings, real_engine
@@ -23,7 +23,7 @@ def refine(session: Session) -> Steps[str]:
     project, settings = session.project, session.settings
     settings.real_engine, settings.source = real_engine(session.scene), "scene"
     options = [
-        *Goal(settings.target, settings.views, settings.seconds, settings.steps or None).arguments(),
+        *RefineSettings(settings.target, settings.views, settings.seconds, settings.steps or None).arguments(),
         "--subject=",  # Or the last job's would stay, with Frame Selection off.
         *arguments_for(capture_settings(session.scene, session.selection), VIEW_OPTIONS),
         f"--device={settings.device}",

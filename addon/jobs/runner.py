@@ -8,7 +8,7 @@ from pathlib import Path
 import bpy
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report, ignore
+from viewsmith.exchange.events import EventSink, ignore
 
 from ..blender.redrawing import redraw
 from ..worker.job import Job, Status, Steps
@@ -20,7 +20,7 @@ class Runner:
     def __init__(self) -> None:
         self.job: Job | None = None
         self.status = Status()
-        self.listener: Report = ignore
+        self.listener: EventSink = ignore
 
     @property
     def is_busy(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from viewsmith.exchange.capture import MIN_SIDE_PX, CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.requests import Rows, Source, rows_of
+from viewsmith.exchange.requests import FieldRef, Rows, rows_of
 
 from ..blender.colour import measure_view
 from ..blender.marking import ENGINE
@@ -69,7 +69,9 @@ def view_table_file(scene: Any, run: Run, *, may_measure: bool = True) -> Path:
 def placed_field_of(scene: Any, *, may_measure: bool = True) -> PlacedField:
     run = run_of(scene)
     placement, view = placement_of(scene, run.dataset), view_table_file(scene, run, may_measure=may_measure)
-    source = Source(str(run.folder), str(view), scene.viewsmith.device, run.revision, field_from_box(scene, placement))
+    source = FieldRef(
+        str(run.folder), str(view), scene.viewsmith.device, run.revision, field_from_box(scene, placement)
+    )
     return PlacedField(source, placement)
 
 

@@ -35,7 +35,7 @@ def import_splats(
 
     Splats hold display colours, and `linear_from_display` undoes the view transform that Blender will apply to them.
     """
-    splats = read_splats(path).widened()
+    splats = read_splats(path).with_baked_dilation()
     placement = np.eye(4) if world_from_file is None else np.array(world_from_file, np.float64)
     # Blender keeps single precision, so the object's origin takes any large offset.
     middle = np.median(splats.positions, axis=0) if len(splats) else np.zeros(3)

@@ -7,7 +7,7 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
 from viewsmith.exchange.capture import MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, RIGS, WORLDS, CaptureSettings
-from viewsmith.exchange.refinement import Goal
+from viewsmith.exchange.refinement import RefineSettings
 from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
 
 from . import callbacks
@@ -87,7 +87,7 @@ class Settings(bpy.types.PropertyGroup):
         FloatProperty,
         "Target dB",
         "Refine stops rendering views at this PSNR. Above 30 is good",
-        default=Goal.target,
+        default=RefineSettings.target,
         min=1,
         soft_min=25,
         soft_max=45,

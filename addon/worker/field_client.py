@@ -12,7 +12,7 @@ import numpy as np
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.requests import Pixels, Reply, Request, cropped
+from viewsmith.exchange.requests import Pixels, RenderRequest, Reply, cropped
 
 from .backend import Backend
 from .placement import PlacedField
@@ -34,7 +34,7 @@ class FieldClient:
     def ask(self, field: PlacedField, camera: Camera) -> Path:
         """Returns the ticket for `collect`."""
         reply = self._folder / f"{next(self._numbers)}.reply"
-        self.worker.send(Request(field.source, field.placement.camera(camera), reply).encode())
+        self.worker.send(RenderRequest(field.source, field.placement.camera(camera), reply).encode())
         return reply
 
     def collect(self, ticket: Path) -> Reply | None:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Progress, Report, append_event
+from viewsmith.exchange.events import EventSink, Progress, append_event
 from viewsmith.exchange.stopping import exit_code_of, stop_when_stdin_closes
 
 from .installation import Installation, expected_gigabytes, has_nvidia_driver
@@ -23,7 +23,7 @@ _LEAKING_VARIABLES = {"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_USER", "PI
 
 
 class Installer:
-    def __init__(self, installation: Installation, report: Report, *, match_gpu: bool, offline: bool) -> None:
+    def __init__(self, installation: Installation, report: EventSink, *, match_gpu: bool, offline: bool) -> None:
         self._installation, self._report, self._match_gpu, self._offline = installation, report, match_gpu, offline
         self._tools = installation.home / "tools"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from viewsmith.exchange.errors import ViewsmithError, explain, wants_traceback
-from viewsmith.exchange.events import Event, Note, Progress, Report, ignore
+from viewsmith.exchange.events import Event, EventSink, Note, Progress, ignore
 
 from .process import Command, Worker
 
@@ -35,7 +35,7 @@ class Status:
 
 
 class Job:
-    def __init__(self, plan: Callable[[Path], Steps[str]], report: Report = ignore) -> None:
+    def __init__(self, plan: Callable[[Path], Steps[str]], report: EventSink = ignore) -> None:
         """`plan` takes a scratch folder, and returns the sentence to show when all is done."""
         self.status = Status()
         self.scratch = Path(tempfile.mkdtemp(prefix="viewsmith-"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.requests import Rows, Source
+from viewsmith.exchange.requests import FieldRef, Rows
 
 
 @dataclass(frozen=True)
@@ -32,5 +32,5 @@ class Placement:
 
 @dataclass(frozen=True)
 class PlacedField:
-    source: Source
+    source: FieldRef
     placement: Placement

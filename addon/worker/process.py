@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Event, Failure, Report, Result, ignore
+from viewsmith.exchange.events import Event, EventSink, Failure, Result, ignore
 from viewsmith.exchange.process.child import Child
 
 
@@ -16,7 +16,7 @@ class Command:
     title: str  # Shown until the worker reports a stage of its own.
     program: Sequence[str]  # What comes before the worker's flags.
     arguments: Sequence[object]
-    listen: Report = ignore  # Is told of the worker's events as they come.
+    listen: EventSink = ignore  # Is told of the worker's events as they come.
 
 
 class Worker(Child):

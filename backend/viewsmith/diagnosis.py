@@ -10,7 +10,7 @@ from viewsmith.devices.hardware import CPU, TRITON, describe, installed_version,
 from viewsmith.devices.selection import best_device, objection
 from viewsmith.devices.verdicts import verdict_on
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Progress, Report, ignore
+from viewsmith.exchange.events import EventSink, Note, Progress, ignore
 from viewsmith.exchange.settings import METHODS
 from viewsmith.methods.checking import load_check
 
@@ -23,7 +23,7 @@ _OPTIONAL_PACKAGES = {
 }
 
 
-def diagnose(report: Report) -> tuple[dict[str, str], list[ViewsmithError]]:
+def diagnose(report: EventSink) -> tuple[dict[str, str], list[ViewsmithError]]:
     """Findings by name, and the faults that leave a method with no device at all."""
     findings = {"python": f"{platform.python_version()} on {platform.system()} {platform.machine()}"}
     for package in (*_PACKAGES, *_OPTIONAL_PACKAGES):
@@ -48,7 +48,7 @@ def diagnose(report: Report) -> tuple[dict[str, str], list[ViewsmithError]]:
     return findings, faults
 
 
-def _tried_gpu(method: str, report: Report) -> tuple[torch.device, str]:
+def _tried_gpu(method: str, report: EventSink) -> tuple[torch.device, str]:
     """The device that "auto" will take, and the finding, which assumes that the CPU passes its own check."""
     on_cpu = f"passed its check on {describe(CPU)}"
     if (gpu := best_device(method)) == CPU:

@@ -9,7 +9,7 @@ import safetensors
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, damaged, read_record
 from viewsmith.exchange.settings import METHODS
-from viewsmith.exchange.splat_ply import Focus, Splats
+from viewsmith.exchange.splat_ply import DilationScale, Splats
 from viewsmith.kernels.formulas import splat_layout as layout
 
 
@@ -20,7 +20,7 @@ def world_splats(run: Path) -> Splats:
     if record.method not in exporters:
         raise ViewsmithError(f"{run} holds no splats.", f"Train with --method {' or '.join(exporters)}.")
     try:
-        blocks, details = _read_field(run)
+        blocks, sampling_rates = _read_field(run)
     except (safetensors.SafetensorError, ValueError, TypeError, AttributeError) as error:
         raise damaged(run, error) from error
     rows = blocks.swapaxes(1, 2)[blocks[:, layout.OPACITY_LOGIT] > layout.FAINTEST_LOGIT]
@@ -32,7 +32,7 @@ def world_splats(run: Path) -> Splats:
         quaternions,
         logits[:, 0],
         harmonics.reshape(-1, 16, 3),
-        Focus(*record.centre, record.radius, *details),
+        DilationScale(*record.centre, record.radius, *sampling_rates),
     )
 
 

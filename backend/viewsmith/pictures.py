@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from viewsmith.kernels.cpu import pictures
 
 if TYPE_CHECKING:
-    from viewsmith.methods.contract import Frame
+    from viewsmith.methods.contract import RenderOutput
 
 
-def straight_rgba(frame: "Frame") -> NDArray[np.uint8]:
+def straight_rgba(frame: "RenderOutput") -> NDArray[np.uint8]:
     """As PNG files hold it."""
     from viewsmith.kernels.levels import straight_levels  # It brings torch, which work on files does without.
 

@@ -2,7 +2,7 @@ import pytest
 from ball_dataset import write_ball
 
 from viewsmith.exchange.events import ignore
-from viewsmith.training import Request, train
+from viewsmith.training import TrainRequest, train
 
 
 @pytest.fixture(scope="session")
@@ -14,5 +14,5 @@ def ball(tmp_path_factory):
 def ball_run(ball):
     """Copy it before changing it."""
     run = ball.with_name("run")
-    train(Request(ball, run, "ngp", steps=200), ignore)
+    train(TrainRequest(ball, run, "ngp", steps=200), ignore)
     return run

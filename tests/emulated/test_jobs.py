@@ -13,7 +13,7 @@ from splat_scenes import ball_photo
 from viewsmith import training
 from viewsmith.devices import selection
 from viewsmith.devices.verdicts import Verdict
-from viewsmith.evaluation import METRICS, Examination
+from viewsmith.evaluation import METRICS, Evaluator
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.events import ignore
 from viewsmith.methods import load_method
@@ -45,16 +45,16 @@ def test_a_run_is_trained_resumed_scored_and_rendered_as_on_the_cpu(sm, small, t
     dataset, scores = write_ball(tmp_path / "ball", views=8), {}
     for device in (CPU, GPU):
         run = tmp_path / device.type
-        request = training.Request(
+        request = training.TrainRequest(
             dataset, run, method, None, 20, 2, OPTIONS[method], str(device), preview=run / "preview"
         )
         with FakeGpu(sm):
             loop.train(request, ignore)
             loop.train(replace(request, resume=True, steps=14), ignore)
             model = load_run(run, device)
-            examination = Examination.of(run, model)
-            scores[device] = examination.score(METRICS, ignore)["psnr"]
-            camera = examination.views[0].camera.downscaled(4)
+            evaluator = Evaluator.of(run, model)
+            scores[device] = evaluator.score(METRICS, ignore)["psnr"]
+            camera = evaluator.views[0].camera.downscaled(4)
             for name, box in (("part", np.diag([0.5, 1, 1, 1])), ("none", np.eye(4) + 9 * np.eye(4, k=3))):
                 render_sequence(model.cropped(Box(box)), Sequence(run / name, [camera], "", True), ignore)
             _foreseen(model, camera)

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from viewsmith.exchange.box import Box
-from viewsmith.kernels.relay import Replay
+from viewsmith.kernels.relay import GraphedStep
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.ngp import trainer as ngp_trainer
@@ -120,5 +120,5 @@ def test_no_garbage_is_collected_while_a_step_is_recorded(requests):
         return (torch.empty(1, device=GPU),)
 
     with pytest.raises(MemoryError):
-        Replay(work)()
+        GraphedStep(work)()
     assert [*collecting, gc.isenabled()] == [True, False, True]

@@ -13,7 +13,7 @@ from viewsmith.devices import CPU
 from viewsmith.kernels import ngp
 from viewsmith.kernels.cpu import ngp as cpu_loops
 from viewsmith.kernels.formulas import ray_batch
-from viewsmith.kernels.ngp_layout import Ledger, Lesson, Marching, Turn
+from viewsmith.kernels.ngp_layout import ErrorStats, Marching, StepParams, TrainBuffers
 from viewsmith.methods.ngp.field import level_table, new_network, placed
 from viewsmith.methods.pixels import PixelSampler
 
@@ -28,13 +28,13 @@ def batch(request, monkeypatch):
     photos[0] = replace(photos[0], valid=np.arange(256).reshape(16, 16) % 7 > 0)
     network = new_network(level_table(64, 1 << 10), generator)
     network = placed(network._replace(table=network.table * 1e4), CPU)
-    chances, log_gains = torch.arange(1.0, 9).double(), torch.rand(2, 3, generator=generator) - 0.5
-    ledger = Ledger(chances.cumsum(0), log_gains, torch.zeros(2, 8), torch.zeros(2, 6))
+    cdf, log_gains = torch.arange(1.0, 9).double(), torch.rand(2, 3, generator=generator) - 0.5
+    stats = ErrorStats(cdf.cumsum(0), log_gains, torch.zeros(2, 8), torch.zeros(2, 6))
     grid = Marching(torch.zeros(1, 1, 1, dtype=torch.uint8), 0.3, 0.0, 0.0)
-    pool, tape = PixelSampler(photos, CPU).pool, ngp.new_tape(1 << 17, CPU)
+    cache, tape = PixelSampler(photos, CPU).cache, ngp.new_tape(1 << 17, CPU)
     monkeypatch.setattr(cpu_loops, "backward", lambda *given: seen.extend(given[3]))
-    learn = ngp.learner(Lesson(network, grid, pool, ledger, tape, ngp.zero_gradient(network), RAYS))
-    error, _ = learn(Turn(RAYS, SEED, 0.3, depth_weight=DEPTH_WEIGHT, photographed=request.param))
+    train_step = ngp.new_train_step(TrainBuffers(network, grid, cache, stats, tape, ngp.zero_gradient(network), RAYS))
+    error, _ = train_step(StepParams(RAYS, SEED, 0.3, depth_weight=DEPTH_WEIGHT, photographed=request.param))
 
     rays, pixels, _, d_pixels = seen
     views = (rays[:, 0] != np.float32(photos[0].camera.position[0])).long()
@@ -48,7 +48,7 @@ def batch(request, monkeypatch):
     rgba = drawn([photo.rgba for photo in photos]).double() / 255
     rgba[:, :3] *= rgba[:, 3:]
     return SimpleNamespace(
-        photographed=request.param, ledger=ledger, chances=chances, error=error, rays=rays, pixels=pixels,
+        photographed=request.param, stats=stats, cdf=cdf, error=error, rays=rays, pixels=pixels,
         d_pixels=d_pixels, views=views, centres=centres, tiles=views * 4 + rows // 8 * 2 + columns // 8, rgba=rgba,
         valid=drawn([photos[0].valid, np.ones((16, 16), bool)]),
         distances=drawn([photo.depth for photo in photos]) / slants,
@@ -57,8 +57,8 @@ def batch(request, monkeypatch):
 
 def test_rays_pass_through_pixel_centres_as_often_as_their_tiles_chances_say(batch):
     assert (batch.centres % 1).numpy() == pytest.approx(0.5, abs=1e-3)
-    assert batch.tiles.bincount().tolist() == pytest.approx((batch.chances * RAYS / 36).tolist(), abs=2)
-    assert batch.ledger.errors[1].tolist() == batch.tiles.bincount().tolist()
+    assert batch.tiles.bincount().tolist() == pytest.approx((batch.cdf * RAYS / 36).tolist(), abs=2)
+    assert batch.stats.errors[1].tolist() == batch.tiles.bincount().tolist()
     within = (batch.centres.long() % 8 * torch.tensor([1, 8])).sum(1).bincount()
     assert len(within) == 64 and 35 < within.min() < within.max() < 95
     randomness = torch.cat([batch.rays[:, 6:8].T, torch.stack(ray_batch.background(torch.arange(RAYS).int(), SEED))])
@@ -69,20 +69,20 @@ def test_rays_pass_through_pixel_centres_as_often_as_their_tiles_chances_say(bat
 def test_pixel_gradients_are_those_of_the_weighted_huber_losses(batch):
     pixels, alpha = batch.pixels.double().requires_grad_(), batch.rgba[:, 3:]
     behind = torch.stack(ray_batch.background(torch.arange(RAYS).int(), SEED), 1)
-    shown = pixels[:, :3] * batch.ledger.log_gains[batch.views].exp()
+    shown = pixels[:, :3] * batch.stats.log_gains[batch.views].exp()
     found, wanted = shown + (1 - pixels[:, 3:4]) * behind, batch.rgba[:, :3] + (1 - alpha) * behind
     place = torch.where(batch.distances > 0, batch.distances / (batch.distances + 2), 1)
     trusted = (alpha[:, 0] == 1) & ((batch.distances > 0) | (not batch.photographed))
     losses = huber_loss(found, wanted, reduction="none", delta=0.05).sum(1)
     depth_losses = huber_loss(pixels[:, 5], pixels[:, 3] * place, reduction="none", delta=0.002) / 0.002
-    rarity = 1 / batch.chances[batch.tiles]
-    weights = rarity.sqrt() / rarity.sqrt().mean() * batch.valid
+    importance_weight = 1 / batch.cdf[batch.tiles]
+    weights = importance_weight.sqrt() / importance_weight.sqrt().mean() * batch.valid
     ((losses + DEPTH_WEIGHT * trusted * depth_losses) * weights).sum().backward()
     assert batch.d_pixels.numpy() == pytest.approx(pixels.grad.numpy(), abs=2e-4)
 
     squared = (found - wanted).detach().square().mean(1) * batch.valid
-    assert batch.error.item() == pytest.approx((squared @ rarity / rarity.sum()).item(), rel=1e-4)
-    assert batch.ledger.errors[0].numpy() == pytest.approx(batch.tiles.bincount(squared).numpy(), rel=1e-4)
+    assert batch.error.item() == pytest.approx((squared @ importance_weight / importance_weight.sum()).item(), rel=1e-4)
+    assert batch.stats.errors[0].numpy() == pytest.approx(batch.tiles.bincount(squared).numpy(), rel=1e-4)
     terms = torch.cat([shown * (batch.rgba[:, :3] - shown), shown**2], 1).detach() * batch.valid[:, None]
     exposure = torch.zeros(2, 6).double().index_add(0, batch.views, terms) * batch.photographed
-    assert batch.ledger.exposure.numpy() == pytest.approx(exposure.numpy(), rel=1e-3)
+    assert batch.stats.exposure.numpy() == pytest.approx(exposure.numpy(), rel=1e-3)

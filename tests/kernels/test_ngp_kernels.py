@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import Marching, Shaping
+from viewsmith.kernels.ngp_layout import BackwardOptions, Marching
 from viewsmith.methods.ngp.check import small_step
 from viewsmith.methods.ngp.field import level_table, new_network, placed
 from viewsmith.methods.ngp.occupancy import clearance_of
@@ -67,11 +67,11 @@ class Case:
         levels, rays = self.network.levels.cpu(), self.rays.cpu().double()
         return ngp_oracle.trace(*self.exact, levels, self.occupied, rays, *self.grid[1:], fade)
 
-    def gradient(self, shaping, capacity=1 << 14):
+    def gradient(self, options, capacity=1 << 14):
         tape = ngp.new_tape(capacity, self.rays.device)
         traced = ngp.trace(self.working, self.grid, self.rays, tape)
         gradient = ngp.zero_gradient(self.network)
-        ngp.backward(self.working, self.grid, tape, traced, self.d_pixels, shaping, gradient)
+        ngp.backward(self.working, self.grid, tape, traced, self.d_pixels, options, gradient)
         return traced, gradient
 
 
@@ -82,7 +82,7 @@ def test_pixels_and_gradients_match_the_oracle(loops, size, unbounded):
     pixels, distortion, samples = case.oracle(fade=1.0)
     assert samples >= size
     ((pixels * case.d_pixels.cpu()).sum() + 3 * distortion.sum()).backward()
-    traced, gradient = case.gradient(Shaping(distortion=3, fade=1.0))
+    traced, gradient = case.gradient(BackwardOptions(distortion=3, fade=1.0))
     assert traced.complete.all()
     assert int(traced.samples) == pytest.approx(samples, rel=0.01)
     loops.assert_close(traced.pixels, pixels)
@@ -116,7 +116,7 @@ def test_a_ray_from_too_far_to_step_along_ends(loops):
 
 def test_rays_that_overflow_the_tape_are_marked_and_give_no_gradient(loops):
     case = Case(65, loops.device)
-    traced, gradient = case.gradient(Shaping(), capacity=256)
+    traced, gradient = case.gradient(BackwardOptions(), capacity=256)
     complete = traced.complete.cpu()
     assert 0 < complete.sum() < 65
     (case.oracle()[0] * case.d_pixels.cpu())[complete].sum().backward()
@@ -125,19 +125,19 @@ def test_rays_that_overflow_the_tape_are_marked_and_give_no_gradient(loops):
 
 def test_gradients_far_outside_half_precision_keep_their_digits(loops):
     case = Case(1, loops.device, cutoff=0.0)
-    usual = case.gradient(Shaping())[1]
+    usual = case.gradient(BackwardOptions())[1]
     case.d_pixels *= 1e-12
-    for found, expected in zip(case.gradient(Shaping())[1][:2], usual, strict=False):
+    for found, expected in zip(case.gradient(BackwardOptions())[1][:2], usual, strict=False):
         assert (found * 1e12 - expected).norm() < 2e-3 * expected.norm()
 
 
 def test_roulette_thins_samples_without_bias(loops):
     case = Case(1, loops.device, cutoff=0.0)
-    whole = case.gradient(Shaping())[1].weights.cpu()
-    assert (case.gradient(Shaping(roulette=0.5))[1].weights.cpu() - whole).norm() > 0.2 * whole.norm()
+    whole = case.gradient(BackwardOptions())[1].weights.cpu()
+    assert (case.gradient(BackwardOptions(roulette=0.5))[1].weights.cpu() - whole).norm() > 0.2 * whole.norm()
     case.rays, case.d_pixels = case.rays.repeat(64, 1), case.d_pixels.repeat(64, 1) / 64
     case.rays[:, 7] = (torch.arange(64) + 0.5) / 64
-    assert (case.gradient(Shaping(roulette=0.5))[1].weights.cpu() - whole).norm() < 0.04 * whole.norm()
+    assert (case.gradient(BackwardOptions(roulette=0.5))[1].weights.cpu() - whole).norm() < 0.04 * whole.norm()
 
 
 @pytest.mark.parametrize("size", SIZES)

@@ -12,8 +12,8 @@ COLOURS = torch.tensor([0.9, 0.85, 0.8, 0.9, 0.3], dtype=torch.float64)
 
 def weights_by_formula(thicknesses):
     weights, transmittance = [], 1.0
-    for thickness in thicknesses:
-        weight, transmittance = volume.absorb(transmittance, thickness)
+    for optical_depth in thicknesses:
+        weight, transmittance = volume.absorb(transmittance, optical_depth)
         weights.append(weight)
     return torch.stack(weights)
 

@@ -12,15 +12,15 @@ from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.methods import nerf
 from viewsmith.methods.contract import Budget, TrainingSet
-from viewsmith.methods.nerf.domain import Cube, Frustum, choose_domain
+from viewsmith.methods.nerf.domain import BoxDomain, NdcDomain, choose_domain
 from viewsmith.methods.nerf.field import NerfField
-from viewsmith.methods.nerf.network import encode
+from viewsmith.methods.nerf.network import positional_encoding
 from viewsmith.methods.nerf.sampling import rendering_weights, resample, stratified
 from viewsmith.methods.nerf.settings import Settings
 from viewsmith.methods.rays import camera_rays
 
 CPU = torch.device("cpu")
-EMPTY_AROUND = Cube(1.0, 0.0, has_background=False)
+EMPTY_AROUND = BoxDomain(1.0, 0.0, has_background=False)
 TINY = {"layers": "3", "width": "32", "position_bands": "3", "coarse_samples": "12", "fine_samples": "8", "rays": "256"}
 
 
@@ -53,8 +53,8 @@ def facing_the_ball():
 
 
 def test_the_encoding_has_its_worked_values():
-    assert encode(torch.tensor([0.5]), 3).tolist() == pytest.approx([1, 0, 0, -1, 0, 1], abs=1e-6)
-    assert encode(torch.tensor([0.25]), 2).tolist() == pytest.approx([0.7071, 0.7071, 1, 0], abs=1e-4)
+    assert positional_encoding(torch.tensor([0.5]), 3).tolist() == pytest.approx([1, 0, 0, -1, 0, 1], abs=1e-6)
+    assert positional_encoding(torch.tensor([0.25]), 2).tolist() == pytest.approx([0.7071, 0.7071, 1, 0], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_uniform_fog_has_the_opacity_and_depth_of_the_formula():
 
 
 def test_the_last_interval_of_a_scene_with_a_background_is_endless():
-    assert fog(Cube(4.0, 0.1, True), 1e-4).render(camera_at((3, 0, 0))).rgba[..., 3].min() == pytest.approx(1)
+    assert fog(BoxDomain(4.0, 0.1, True), 1e-4).render(camera_at((3, 0, 0))).rgba[..., 3].min() == pytest.approx(1)
 
 
 def test_a_camera_that_looks_away_sees_nothing():
@@ -134,8 +134,8 @@ def test_a_camera_that_looks_away_sees_nothing():
 def test_device_coordinates_are_a_perspective_projection_that_holds_every_training_ray():
     data = facing_the_ball()
     domain = choose_domain(data)
-    assert isinstance(domain, Frustum)
-    assert isinstance(choose_domain(around_the_ball(backdrop=1)), Cube)
+    assert isinstance(domain, NdcDomain)
+    assert isinstance(choose_domain(around_the_ball(backdrop=1)), BoxDomain)
     for photo in data.photos:
         rays = camera_rays(photo.camera, CPU)
         t, segments = torch.tensor([[0, 0.3, 0.9]]), domain.segments(rays)

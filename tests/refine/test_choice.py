@@ -12,10 +12,10 @@ from viewsmith import training
 from viewsmith.datasets.model import DepthMap, View
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.events import Progress, ignore
-from viewsmith.exchange.refinement import Goal, Round
+from viewsmith.exchange.refinement import RefineSettings, Round
 from viewsmith.exchange.run_record import read_record
 from viewsmith.exchange.transforms import read_transforms, split_file, write_transforms
-from viewsmith.methods.contract import Frame
+from viewsmith.methods.contract import RenderOutput
 from viewsmith.methods.space import FieldSpace
 from viewsmith.refining.coverage import Coverage
 from viewsmith.refining.pacing import Pacing
@@ -31,7 +31,7 @@ class Ball:
         a, b, c = (rays**2).sum(-1), rays @ camera.position, camera.position @ camera.position - 1
         hit = b**2 > a * c
         depth = torch.from_numpy(hit * (-b - np.sqrt(np.abs(b**2 - a * c))) / a).float()
-        return Frame((depth > 0).float()[..., None].expand(-1, -1, 4), depth)
+        return RenderOutput((depth > 0).float()[..., None].expand(-1, -1, 4), depth)
 
 
 def circling(degrees, distance=4):
@@ -76,7 +76,7 @@ def test_no_view_is_chosen_twice(tmp_path):
 
 @pytest.mark.parametrize("most", [1, 4, 5, 7, 23, 50, 500])
 def test_rounds_use_up_the_views_and_the_steps_exactly(most):
-    goal = Goal(max_views=most, steps=10_000)
+    goal = RefineSettings(max_views=most, steps=10_000)
     pacing, views, steps = Pacing(goal), goal.first_views, []
     while not pacing.stop_after(Round(views, 1, 10.0), ran_out=False):
         steps.append(pacing.spend(views, is_last=False)[1])
@@ -89,7 +89,7 @@ def test_rounds_use_up_the_views_and_the_steps_exactly(most):
     ("views", "psnr", "reason"), [(20, 32, None), (20, 34, "target"), (50, 34, "budget"), (50, 35, "target")]
 )
 def test_only_an_early_round_is_allowed_to_fall_a_little_short_of_the_target(views, psnr, reason):
-    assert Pacing(Goal(target=35, max_views=50)).stop_after(Round(views, 5, psnr), ran_out=False) == reason
+    assert Pacing(RefineSettings(target=35, max_views=50)).stop_after(Round(views, 5, psnr), ran_out=False) == reason
 
 
 def test_a_run_takes_in_added_views_and_an_early_stop_leaves_it_as_it_was(tmp_path):
@@ -98,7 +98,7 @@ def test_a_run_takes_in_added_views_and_an_early_stop_leaves_it_as_it_was(tmp_pa
             signal.raise_signal(signal.SIGINT)
 
     file, run = split_file(write_ball(tmp_path / "ball"), "train"), tmp_path / "run"
-    whole, request = read_transforms(file), training.Request(file.parent, run, steps=200, resume=True)
+    whole, request = read_transforms(file), training.TrainRequest(file.parent, run, steps=200, resume=True)
     write_transforms(file, replace(whole, frames=whole.frames[:2]))
     earlier = training.train(request, ignore)
     write_transforms(file, whole)

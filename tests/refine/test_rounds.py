@@ -13,7 +13,7 @@ from PIL import Image
 from viewsmith import training
 from viewsmith.cli.refine_job import run_refine
 from viewsmith.devices import CPU
-from viewsmith.evaluation import METRICS, Examination
+from viewsmith.evaluation import METRICS, Evaluator
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.events import Note, Progress, ignore
 from viewsmith.exchange.refinement import HISTORY_FILE, History
@@ -57,7 +57,7 @@ def stamps(folder):
 
 
 def held_out_psnr(run):
-    return Examination.of(run, load_run(run, CPU)).score(METRICS, ignore)["psnr"]
+    return Evaluator.of(run, load_run(run, CPU)).score(METRICS, ignore)["psnr"]
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +118,9 @@ def test_a_second_job_goes_on_with_the_same_options_and_stops_at_a_target_within
     assert result["held_out_psnr"] > earlier  # A short job does not undo a long one.
     assert before.items() < stamps(project / "dataset").items()
     assert read_record(project / RUN).steps == 500
-    assert training.train(training.Request(project / "dataset", project / RUN, steps=5, resume=True), ignore).finished
+    assert training.train(
+        training.TrainRequest(project / "dataset", project / RUN, steps=5, resume=True), ignore
+    ).finished
 
 
 def test_one_bad_view_among_good_ones_keeps_the_job_going(project):

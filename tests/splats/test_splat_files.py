@@ -15,7 +15,7 @@ from viewsmith.exchange.box import Box, write_box
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.ply import read_vertices, write_points, write_vertices
-from viewsmith.exchange.splat_ply import Focus, Splats, read_splats, write_splats
+from viewsmith.exchange.splat_ply import DilationScale, Splats, read_splats, write_splats
 from viewsmith.exchange.transforms import Frame, Transforms, write_transforms
 from viewsmith.methods.splats.files import load_splat_file
 from viewsmith.spz import write_spz
@@ -88,8 +88,8 @@ def test_files_with_fewer_harmonics_no_normals_and_flat_splats_load(tmp_path, fu
 
 
 def test_widening_adds_the_blur_of_the_sharpest_training_view_once(tmp_path):
-    write_splats(tmp_path / "a.ply", replace(scattered_splats(), focus=Focus(0, 0, 0, 2, 10, 20)))
-    variances = np.exp(2 * read_splats(tmp_path / "a.ply").widened().widened().log_scales)
+    write_splats(tmp_path / "a.ply", replace(scattered_splats(), dilation_scale=DilationScale(0, 0, 0, 2, 10, 20)))
+    variances = np.exp(2 * read_splats(tmp_path / "a.ply").with_baked_dilation().with_baked_dilation().log_scales)
     assert variances == pytest.approx(np.exp(2 * scattered_splats().log_scales) + 0.3 * 0.1**2, rel=1e-5)
 
 

@@ -14,7 +14,7 @@ from viewsmith.methods import splats
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.field import SplatField
-from viewsmith.methods.splats.recipe import recipe_for
+from viewsmith.methods.splats.recipe import config_for
 
 CPU = torch.device("cpu")
 
@@ -191,7 +191,7 @@ def test_tensors_that_are_not_splats_are_refused():
 
 def test_the_model_is_sized_to_the_free_memory_and_a_request_beyond_it_is_refused():
     data = TrainingSet([ball_photo(index, 16) for index in range(8)], None, True)
-    assert recipe_for(data, 1000, 1).splats == 2000
-    assert recipe_for(data, 1000, 1, memory_bytes=1e6).splats == 500
+    assert config_for(data, 1000, 1).splats == 2000
+    assert config_for(data, 1000, 1, memory_bytes=1e6).splats == 500
     with pytest.raises(MemoryError):
-        recipe_for(TrainingSet(data.photos, None, True, options={"splats": "501"}), 1000, 1, memory_bytes=1e6)
+        config_for(TrainingSet(data.photos, None, True, options={"splats": "501"}), 1000, 1, memory_bytes=1e6)

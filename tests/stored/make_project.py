@@ -21,7 +21,7 @@ from viewsmith.exchange.events import ignore
 from viewsmith.methods.ngp import field, trainer
 from viewsmith.rendering import Sequence, render_sequence
 from viewsmith.runs import load_run
-from viewsmith.training import Request, train
+from viewsmith.training import TrainRequest, train
 
 OPTIONS = {"splats": {"splats": "64"}, "ngp": {}, "nerf": {"layers": "2", "width": "16", "rays": "64"}}
 
@@ -41,7 +41,7 @@ with tempfile.TemporaryDirectory() as scratch:
     trainer.level_table = lambda finest, _: field.level_table(finest, 64)
     for method, options in OPTIONS.items():
         run = folder / f"project/runs/{method}-1"
-        train(Request(dataset, run, method, steps=15, options=options, device="cpu"), ignore)
+        train(TrainRequest(dataset, run, method, steps=15, options=options, device="cpu"), ignore)
         cameras = read_cameras(dataset / "transforms_test.json", (1, 1))
         render_sequence(load_run(run, CPU), Sequence(folder / "expected" / method, cameras, ""), ignore)
     with tarfile.open(Path(__file__).with_name(f"project-{sys.argv[1]}.tar.xz"), "x:xz") as archive:

@@ -10,11 +10,11 @@ import viewsmith_addon
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.images import load_photo
 from viewsmith.devices import CPU
-from viewsmith.evaluation import Examination
+from viewsmith.evaluation import Evaluator
 from viewsmith.exchange.events import ignore
 from viewsmith.pictures import over_white
 from viewsmith.runs import load_run
-from viewsmith.training import Request, train
+from viewsmith.training import TrainRequest, train
 
 
 @pytest.fixture(params=[1])
@@ -35,11 +35,11 @@ def test_the_dataset_has_its_views_depth_and_points(stored):
 @pytest.mark.parametrize("method", ["splats", "ngp", "nerf"])
 def test_a_run_renders_what_it_did_and_trains_on(stored, method):
     run = stored / f"project/runs/{method}-1"
-    _, found, _ = Examination.of(run, load_run(run, CPU)).pictures(0)
+    _, found, _ = Evaluator.of(run, load_run(run, CPU)).pictures(0)
     expected = over_white(read_rgba(stored / f"expected/{method}/0001.png"))
     assert expected.min() < 0.9
     assert np.abs(found - expected).mean() < 0.5 / 255
-    assert train(Request(stored / "project/dataset", run, steps=2, resume=True, device="cpu"), ignore).steps == 17
+    assert train(TrainRequest(stored / "project/dataset", run, steps=2, resume=True, device="cpu"), ignore).steps == 17
 
 
 def test_the_blend_file_has_its_settings(stored):

@@ -9,39 +9,39 @@ from functools import partial
 import torch
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.splats import Rates, rasteriser
+from viewsmith.kernels.splats import OptimiserParams, rasteriser
 from viewsmith.methods.ngp import check as ngp_check
 from viewsmith.methods.splats import check as splat_check
 
 
-def _splats(words, monkeypatch, device, rates=None, target=None, sight=None):
+def _splats(words, monkeypatch, device, rates=None, target=None, raster=None):
     def spoilt_rasteriser(where):
         loops = rasteriser(where)
-        sound = loops.learn
+        sound = loops.train_step
 
-        def learn(parameters, state, given_sight, given_target, loss, given_rates):
-            seen = sight(given_sight) if sight else given_sight
+        def train_step(parameters, state, given_sight, given_target, loss, given_rates):
+            seen = raster(given_sight) if raster else given_sight
             photo = target(given_target) if target else given_target
             return sound(parameters, state, seen, photo, loss, rates(given_rates) if rates else given_rates)
 
         if where == device:
-            loops.learn = learn
+            loops.train_step = train_step
         return loops
 
     monkeypatch.setattr(splat_check, "rasteriser", spoilt_rasteriser)
     return splat_check, words
 
 
-def _ngp(words, monkeypatch, device, lesson=None, turn=None):
-    sound = ngp.learner
+def _ngp(words, monkeypatch, device, buffers=None, turn=None):
+    sound = ngp.new_train_step
 
-    def learner(given):
+    def new_train_step(given):
         if given.network.table.device != device:
             return sound(given)
-        learn = sound(lesson(given) if lesson else given)
-        return lambda each: learn(turn(each) if turn else each)
+        train_step = sound(buffers(given) if buffers else given)
+        return lambda each: train_step(turn(each) if turn else each)
 
-    monkeypatch.setattr(ngp, "learner", learner)
+    monkeypatch.setattr(ngp, "learner", new_train_step)
     return ngp_check, words
 
 
@@ -61,15 +61,15 @@ def _scaled(names, factor):
 
 def _first_samples_only(target):
     """As a kernel that takes one of a shrunken pixel's samples, and not their mean."""
-    corners = target.rgba[:: target.shrink, :: target.shrink]
-    return target._replace(rgba=corners.repeat_interleave(target.shrink, 0).repeat_interleave(target.shrink, 1))
+    corners = target.rgba[:: target.downscale, :: target.downscale]
+    return target._replace(rgba=corners.repeat_interleave(target.downscale, 0).repeat_interleave(target.downscale, 1))
 
 
-def _unmasked(lesson):
-    return lesson._replace(pool=lesson.pool._replace(valid=torch.ones_like(lesson.pool.valid)))
+def _unmasked(buffers):
+    return buffers._replace(cache=buffers.cache._replace(valid=torch.ones_like(buffers.cache.valid)))
 
 
-_RATES = [name for name in Rates._fields if not name.startswith("beta")]
+_RATES = [name for name in OptimiserParams._fields if not name.startswith("beta")]
 _FACTORS = 0, -1, 5
 SPOILT = {
     **{f"splat rates times {k}": partial(_splats, "changes", rates=_scaled(_RATES, k)) for k in _FACTORS},
@@ -77,11 +77,11 @@ SPOILT = {
     "splats without masks": partial(_splats, "step 2", target=lambda target: target._replace(valid=None)),
     "splats without depth": partial(_splats, "step 2", target=lambda target: target._replace(depth=None)),
     "splats without shrinking photos": partial(_splats, "step 2", target=_first_samples_only),
-    "splats without dropout": partial(_splats, "step 2", sight=lambda sight: sight._replace(kept=1.0)),
+    "splats without dropout": partial(_splats, "step 2", raster=lambda raster: raster._replace(kept=1.0)),
     **{f"ngp rate times {k}": partial(_ngp_rate, k) for k in _FACTORS},
-    "ngp without masks": partial(_ngp, "(losses|errors)", lesson=_unmasked),
+    "ngp without masks": partial(_ngp, "(losses|errors)", buffers=_unmasked),
     "ngp without depth": partial(_ngp, "gradients", turn=lambda turn: turn._replace(depth_weight=0.0)),
     "ngp without contraction": partial(
-        _ngp, "contracted space", lesson=lambda lesson: lesson._replace(grid=lesson.grid._replace(shell=0.0))
+        _ngp, "contracted space", buffers=lambda buffers: buffers._replace(grid=buffers.grid._replace(contracted=0.0))
     ),
 }

@@ -8,7 +8,7 @@ from typing import Any
 import bpy
 
 from viewsmith.exchange.comparison import REPORT_FILE, WORST_FILE
-from viewsmith.exchange.events import Report, Result
+from viewsmith.exchange.events import EventSink, Result
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.settings import DEFAULT_METHOD, METHODS
 
@@ -29,7 +29,7 @@ def add_commands(add_command: AddCommand) -> None:
     add("--views", type=int, default=48, metavar="N", help="to train on (%(default)s)")
 
 
-def demo(arguments: argparse.Namespace, report: Report) -> None:
+def demo(arguments: argparse.Namespace, report: EventSink) -> None:
     """Capture a built-in scene, train a field, render its shot and compare that with Blender's own render."""
     out = arguments.out.absolute()
     claim_folder(out, "demo")
@@ -38,7 +38,7 @@ def demo(arguments: argparse.Namespace, report: Report) -> None:
         _run(arguments, out, report)
 
 
-def _run(arguments: argparse.Namespace, out: Path, report: Report) -> None:
+def _run(arguments: argparse.Namespace, out: Path, report: EventSink) -> None:
     scene: Any = bpy.context.scene
     build_demo_scene(scene, arguments.size, arguments.frames)
     settings = scene.viewsmith

@@ -13,7 +13,7 @@ from typing import Any
 
 from viewsmith.exchange.capture_launch import blender_command
 from viewsmith.exchange.errors import ViewsmithError, wants_traceback
-from viewsmith.exchange.events import Event, Failure, Report, Result
+from viewsmith.exchange.events import Event, EventSink, Failure, Result
 from viewsmith.exchange.process.child import Child
 from viewsmith.exchange.stopping import STOPPED_EXIT_CODE
 
@@ -38,7 +38,7 @@ class BlenderProcess:
         self._child = child
         self._events = self._until_it_ends()
 
-    def next_result(self, report: Report) -> dict[str, Any]:
+    def next_result(self, report: EventSink) -> dict[str, Any]:
         """Wait for it, and pass on what comes before it."""
         for event in self._events:
             if isinstance(event, Failure):

@@ -40,7 +40,7 @@ def train(
     from viewsmith.methods import replicas
 
     options = dict(text.partition("=")[::2] for text in option or ())
-    request = training.Request(
+    request = training.TrainRequest(
         dataset, out, method, seconds, steps, downscale, options, device, seed, resume, overwrite, preview
     )
     record = training.train(request, reporter)
@@ -100,7 +100,7 @@ def evaluate(
 ) -> None:
     """Score a run on its dataset's held-out views, over white."""
     from viewsmith.devices import choose_device
-    from viewsmith.evaluation.evaluator import METRICS, Examination
+    from viewsmith.evaluation.evaluator import METRICS, Evaluator
     from viewsmith.exchange.run_record import read_record
     from viewsmith.images.lpips import load_lpips
     from viewsmith.report import check_report_path
@@ -110,13 +110,13 @@ def evaluate(
     if report is not None:
         check_report_path(report)
     chosen = choose_device(device, record.method, reporter)
-    examination = Examination.of(run, load_run(run, chosen))
+    evaluator = Evaluator.of(run, load_run(run, chosen))
     perceptual = load_lpips(chosen, reporter) if lpips else None
-    scores = examination.score(METRICS | ({"lpips": perceptual} if perceptual else {}), reporter)
+    scores = evaluator.score(METRICS | ({"lpips": perceptual} if perceptual else {}), reporter)
     if report is not None:
         training = f"{record.steps:,} steps in {record.seconds:.0f} s"
         facts = {"Method": METHODS[record.method].title, "Training": training}
-        examination.write_report(report, run.resolve().name, scores, facts)
+        evaluator.write_report(report, run.resolve().name, scores, facts)
     reporter(Result(scores))
     print(json.dumps(scores) if as_json else _table(scores))
 

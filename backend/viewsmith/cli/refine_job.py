@@ -7,17 +7,17 @@ from typing import Any
 from viewsmith.cli.blender_process import find_blender, running_blender
 from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.capture_arguments import Parser, settings_from
-from viewsmith.exchange.events import Report
-from viewsmith.exchange.refinement import Goal, add_refine_arguments
+from viewsmith.exchange.events import EventSink
+from viewsmith.exchange.refinement import RefineSettings, add_refine_arguments
 
 DESCRIPTION = "Capture and train in rounds, rendering only the views that the field lacks."
 
 
-def run_refine(options: list[str], report: Report) -> dict[str, Any]:
+def run_refine(options: list[str], report: EventSink) -> dict[str, Any]:
     parser = Parser(prog="viewsmith refine", description=DESCRIPTION)
     add_refine_arguments(parser)
     arguments = parser.parse_args(options)
-    goal = Goal.of(arguments)
+    goal = RefineSettings.of(arguments)
     if arguments.blend is None or not arguments.blend.is_file():
         parser.error(f"there is no file {arguments.blend}" if arguments.blend else "no .blend file was given")
     # Blender fills in what is left out from the project, so only what was given can be checked here.
@@ -31,5 +31,5 @@ def run_refine(options: list[str], report: Report) -> dict[str, Any]:
         with running_blender(arguments.blender_command or find_blender(), command) as blender:
             from viewsmith import refining  # While Blender reads the scene.
 
-            job = refining.Job(goal, Path(request_dir), blender.next_result, arguments.device, arguments.preview)
+            job = refining.RefineJob(goal, Path(request_dir), blender.next_result, arguments.device, arguments.preview)
             return refining.refine(job, report)

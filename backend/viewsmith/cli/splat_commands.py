@@ -44,6 +44,6 @@ def export(
     if not len(splats):
         raise ViewsmithError("There are no splats to export.", "Move the box." if box else "Train for longer.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    file_format.write(out, splats.widened() if widen else splats)
+    file_format.write(out, splats.with_baked_dilation() if widen else splats)
     reporter(Result({"file": str(out), "splats": len(splats)}))
     print(f"Exported {len(splats):,} splats: {out}")

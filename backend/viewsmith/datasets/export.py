@@ -16,14 +16,16 @@ from viewsmith.datasets.model import Dataset, DepthMap, Mask, View
 from viewsmith.datasets.orientation import find_up
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Report, ignore
+from viewsmith.exchange.events import EventSink, Note, ignore
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.transforms import POINTS_FILE
 from viewsmith.images.encoding import write_png
 
 
-def export_dataset(dataset: Dataset, to: str, folder: Path, report: Report = ignore, *, undistort: bool = False) -> int:
+def export_dataset(
+    dataset: Dataset, to: str, folder: Path, report: EventSink = ignore, *, undistort: bool = False
+) -> int:
     """Returns the number of views written. A lens that the format cannot describe is removed from the pixels."""
     if to not in WRITERS:
         raise ViewsmithError(f"There is no format called {to!r}.", f"Use one of: {', '.join(WRITERS)}.")
@@ -79,7 +81,7 @@ def _losses(views: list[View], to: str, undistort: bool) -> list[str]:
     return [text for text, applies in losses.items() if applies]
 
 
-def _unit_for_16_bits(views: list[View], report: Report) -> float:
+def _unit_for_16_bits(views: list[View], report: EventSink) -> float:
     """Scene units for each stored unit, if the farthest depth is to take the highest number."""
 
     def farthest(view: View) -> float:

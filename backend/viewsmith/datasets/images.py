@@ -16,7 +16,7 @@ from viewsmith.datasets.lenses import Undistortion, undistortion
 from viewsmith.datasets.model import Photo, View
 from viewsmith.datasets.spilling import spill
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Report, ignore
+from viewsmith.exchange.events import EventSink, Note, ignore
 from viewsmith.images.decoding import exif_orientation, is_plain_picture, read_picture, read_plane
 from viewsmith.images.threads import Stage, in_threads
 
@@ -52,7 +52,7 @@ def load_depth(view: View, downscale: float = 1) -> NDArray[np.float32] | None:
 
 
 def load_photos(
-    views: Sequence[View], downscale: float = 1, report: Report = ignore, spill_folder: Path | None = None
+    views: Sequence[View], downscale: float = 1, report: EventSink = ignore, spill_folder: Path | None = None
 ) -> list[Photo]:
     """Load in parallel. Past `MAX_BYTES_IN_MEMORY` the arrays are mapped from a nameless file in `spill_folder`."""
     needed = photo_bytes(views, downscale)
@@ -86,7 +86,7 @@ def photo_bytes(views: Sequence[View], downscale: float = 1) -> int:
 
 
 def for_each_view(
-    work: Callable[[View], _Outcome], views: Sequence[View], stage: str, report: Report
+    work: Callable[[View], _Outcome], views: Sequence[View], stage: str, report: EventSink
 ) -> Iterator[_Outcome]:
     """`work` on every view, in order and in threads, with a bounded number of results waiting."""
     largest = max((view.camera.width * view.camera.height for view in views), default=1)

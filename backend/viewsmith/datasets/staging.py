@@ -11,7 +11,7 @@ from viewsmith.datasets.images import for_each_view, is_stored_plainly, load_pho
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.datasets.orientation import find_up, upright_from_world
 from viewsmith.exchange.atomic import replacing, write_json
-from viewsmith.exchange.events import Report
+from viewsmith.exchange.events import EventSink
 from viewsmith.exchange.files.names import CAMERAS_FILE, FACTS_FILE
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.ply import write_points
@@ -20,7 +20,7 @@ from viewsmith.images.decoding import check_whole, image_size
 from viewsmith.images.encoding import write_png
 
 
-def stage_dataset(dataset: Dataset, folder: Path, longest_side: int, report: Report) -> dict[str, Any]:
+def stage_dataset(dataset: Dataset, folder: Path, longest_side: int, report: EventSink) -> dict[str, Any]:
     """Write `cameras.json` and return the content of `dataset.json`. Everything stays in the source's frame."""
     claim_folder(folder, "import")
     (folder / CAMERAS_FILE).unlink(missing_ok=True)

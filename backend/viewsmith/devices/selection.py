@@ -8,12 +8,12 @@ import torch
 from viewsmith.devices.hardware import CPU, describe
 from viewsmith.devices.verdicts import Verdict, verdict_on
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Report
+from viewsmith.exchange.events import EventSink, Note
 from viewsmith.exchange.settings import METHODS
 from viewsmith.methods import load_method, replicas
 
 
-def choose_device(name: str, method: str, report: Report) -> torch.device:
+def choose_device(name: str, method: str, report: EventSink) -> torch.device:
     """`name` is "auto" or a torch device. The CPU replaces, aloud, a GPU that fails, and under "auto" a slower one."""
     load_method(method)  # It refuses a name that it does not know.
     is_auto = name == "auto"

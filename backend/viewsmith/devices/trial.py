@@ -16,7 +16,7 @@ from torch import Tensor
 
 from viewsmith.devices.faults import fault_of_error
 from viewsmith.devices.hardware import CPU
-from viewsmith.exchange.events import Progress, Report, Result, append_event
+from viewsmith.exchange.events import EventSink, Progress, Result, append_event
 from viewsmith.exchange.stopping import stop_when_stdin_closes
 from viewsmith.methods.checking import Check, load_check
 
@@ -26,7 +26,7 @@ _MOST_TIMINGS, _TIMING_SECONDS = 5, 0.5
 _PR_SET_PDEATHSIG = 1
 
 
-def _try(check: Check, device: torch.device, timed: bool, report: Report) -> None:
+def _try(check: Check, device: torch.device, timed: bool, report: EventSink) -> None:
     """Each `Progress` starts the parent's clock afresh. Until the second, a failure is the CPU's."""
     working_on = CPU
     try:

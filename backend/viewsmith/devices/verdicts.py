@@ -17,7 +17,7 @@ from viewsmith.devices.faults import Fault, fault_of_crash, fault_of_hang
 from viewsmith.devices.hardware import CPU, identity
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.errors import wants_traceback
-from viewsmith.exchange.events import Progress, Report, Result
+from viewsmith.exchange.events import EventSink, Progress, Result
 from viewsmith.exchange.process.child import Child
 from viewsmith.kernels.gpu.cache import cache_folder
 from viewsmith.kernels.sources import digest
@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
     speed_up: float | None = None  # Over the CPU, if it was timed
 
 
-def verdict_on(method: str, device: torch.device, report: Report, *, timed: bool, afresh: bool = False) -> Verdict:
+def verdict_on(method: str, device: torch.device, report: EventSink, *, timed: bool, afresh: bool = False) -> Verdict:
     path = _path_of(method, device)
     if not afresh and (known := _remembered(path)) and (known.fault or known.speed_up or not timed):
         return known
@@ -62,7 +62,7 @@ def _decoded(values: dict[str, Any]) -> Verdict:
     return Verdict(Fault(*values["fault"]) if values.get("fault") else None, values.get("speed_up"))
 
 
-def _from_trial(method: str, device: torch.device, timed: bool, report: Report) -> Verdict:
+def _from_trial(method: str, device: torch.device, timed: bool, report: EventSink) -> Verdict:
     with tempfile.TemporaryDirectory(prefix="viewsmith-", ignore_cleanup_errors=True) as folder:
         child = Child(
             [sys.executable, "-P", "-m", f"{__package__}.trial"],
@@ -80,7 +80,7 @@ def _from_trial(method: str, device: torch.device, timed: bool, report: Report) 
                 time.sleep(0.01)
 
 
-def _awaited(child: Child, device: torch.device, report: Report) -> Verdict:
+def _awaited(child: Child, device: torch.device, report: EventSink) -> Verdict:
     stages, stage_started = 0, time.monotonic()
     while time.monotonic() < stage_started + _SECONDS_A_STAGE:
         is_running = child.is_running()

@@ -10,7 +10,7 @@ from PIL import Image
 from viewsmith import scores
 from viewsmith.exchange.comparison import REPORT_FILE, SCORES_FILE, WORST_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report
+from viewsmith.exchange.events import EventSink
 from viewsmith.exchange.files.names import frame_name, frames_in
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.pictures import Picture, heat_map
@@ -54,7 +54,7 @@ class SequencePair:
         return truth, field
 
 
-def compare_sequences(pair: SequencePair, every: int, out: Path, report: Report) -> Comparison:
+def compare_sequences(pair: SequencePair, every: int, out: Path, report: EventSink) -> Comparison:
     """Write a heat map for each frame, the worst frame side by side, the report and, last, the scores."""
     numbers = list(range(1, len(frames_in(pair.field.folder)) + 1, every))
     if not numbers:

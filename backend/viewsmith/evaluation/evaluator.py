@@ -12,7 +12,7 @@ from viewsmith.datasets import load_dataset
 from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.model import Dataset, Photo, View
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report
+from viewsmith.exchange.events import EventSink
 from viewsmith.exchange.pictures import Picture
 from viewsmith.exchange.run_record import read_record
 from viewsmith.images.threads import Stage, in_threads
@@ -31,7 +31,7 @@ def held_out(dataset: Dataset) -> list[View]:
 
 
 @dataclass(frozen=True)
-class Examination:
+class Evaluator:
     """A model with its held-out views."""
 
     model: "Model"
@@ -39,7 +39,7 @@ class Examination:
     downscale: float
 
     @classmethod
-    def of(cls, run: Path, model: "Model") -> "Examination":
+    def of(cls, run: Path, model: "Model") -> "Evaluator":
         from viewsmith.runs.digests import other_views, was_trained_on  # It brings torch; `compare` does without.
 
         record = read_record(run)
@@ -55,7 +55,7 @@ class Examination:
         """Truth and field over white, the field as `render` writes it, and the pixels that count."""
         return self._beside_truth(self.views[index], self._render(self.views[index]))
 
-    def score(self, metrics: dict[str, Metric], report: Report) -> dict:
+    def score(self, metrics: dict[str, Metric], report: EventSink) -> dict:
         """The mean of each metric, and under "views" each view's name and scores. Metrics are called from threads."""
 
         def row(rendered: tuple[View, Picture]) -> dict:

@@ -50,13 +50,13 @@ class Failure:
 
 
 Event = Progress | Note | Result | Failure
-Report = Callable[[Event], None]
+EventSink = Callable[[Event], None]
 
 _KINDS: dict[str, type[Event]] = {"progress": Progress, "note": Note, "result": Result, "error": Failure}
 
 
 def ignore(event: Event) -> None:
-    """The `Report` of a caller who does not listen."""
+    """The `EventSink` of a caller who does not listen."""
 
 
 def progress_of(stage: str, done: int, total: int, seconds_each: float) -> Progress:

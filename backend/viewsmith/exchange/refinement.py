@@ -21,13 +21,13 @@ COVERAGE_FILE = "poorly_covered.ply"
 # In the request folder, through which the backend and Blender pass cameras as transforms JSON:
 CANDIDATES_FILE = "candidates.json"
 FIRST_FILE = "first.json"
-ORDER_FILE = "order.json"
+REQUEST_FILE = "order.json"
 
 _VERSION = 1
 
 
 @dataclass(frozen=True)
-class Goal:
+class RefineSettings:
     target: float = 35.0  # PSNR in decibels
     max_views: int = 50  # For training, with those that the project already has
     seconds: float = DEFAULT_SECONDS  # Of training, over all rounds
@@ -46,7 +46,7 @@ class Goal:
         return min(max(round(0.3 * self.max_views), 4), 16, self.max_views)
 
     @classmethod
-    def of(cls, arguments: argparse.Namespace) -> "Goal":
+    def of(cls, arguments: argparse.Namespace) -> "RefineSettings":
         return cls(**{field.name: getattr(arguments, field.name) for field in fields(cls)})
 
     def arguments(self) -> list[str]:
@@ -56,7 +56,7 @@ class Goal:
 
 def add_refine_arguments(parser: argparse.ArgumentParser) -> None:
     """The backend and its Blender read the same command line."""
-    usual, add = Goal(), parser.add_argument
+    usual, add = RefineSettings(), parser.add_argument
     add_file_arguments(parser)
     add("--project", type=Path, required=True, metavar="DIR", help="a new folder, or a project to go on with")
     add("--target", type=float, default=usual.target, metavar="DB", help="the PSNR to stop at (%(default)g)")
@@ -86,7 +86,7 @@ class Round:
 class History:
     rounds: tuple[Round, ...] = ()
     stopped_at: str | None = None  # "target" or "budget"; None until a job has come to its end
-    target: float = Goal.target
+    target: float = RefineSettings.target
     held_out_psnr: float | None = None
 
     @property

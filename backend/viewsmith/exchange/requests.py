@@ -17,7 +17,7 @@ NO_DEPTH = 1e10  # Where nothing is seen, as Cycles has it.
 
 
 @dataclass(frozen=True)
-class Source:
+class FieldRef:
     run: str
     view_table: str  # See `view_table.ViewTable`.
     device: str
@@ -26,8 +26,8 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Request:
-    source: Source
+class RenderRequest:
+    source: FieldRef
     camera: Camera
     reply: Path
 
@@ -36,11 +36,11 @@ class Request:
         return json.dumps({"source": asdict(self.source), "camera": camera, "reply": str(self.reply)})
 
     @classmethod
-    def decode(cls, line: str) -> "Request":
+    def decode(cls, line: str) -> "RenderRequest":
         fields = json.loads(line)
         camera = fields["camera"] | {"world_from_camera": np.array(fields["camera"]["world_from_camera"])}
         source = fields["source"] | {"box": rows_of(fields["source"]["box"])}
-        return cls(Source(**source), Camera(**camera), Path(fields["reply"]))
+        return cls(FieldRef(**source), Camera(**camera), Path(fields["reply"]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.ply import Vertices, pieces_of, read_vertices, write_vertices
 
 PLY_COMMENT = "Exported by Viewsmith"
-BLUR = 0.3  # Square pixels that rasterisers add to every splat's variance
+DILATION = 0.3  # Square pixels that rasterisers add to every splat's variance
 BASE_FUNCTION = 0.28209479177387814  # The harmonic of degree 0
 
-_FOCUS = "viewsmith_focus_1"
+_DILATION_SCALE = "viewsmith_focus_1"
 _POSITION = ["x", "y", "z"]
 _NORMAL = ["nx", "ny", "nz"]
 _BASE = ["f_dc_0", "f_dc_1", "f_dc_2"]
@@ -25,15 +25,15 @@ _ROTATION = ["rot_0", "rot_1", "rot_2", "rot_3"]
 _FLATNESS = 10.0  # The discs of 2D Gaussian Splatting get a third log scale this far below their others.
 
 
-class Focus(NamedTuple):
-    """How closely a camera looks when the splats need just `BLUR`, which gives its width in the world. In a comment."""
+class DilationScale(NamedTuple):
+    """How closely a camera looks when the splats need just `DILATION`, which gives its width in the world. In a comment."""
 
     x: float  # The subject's centre
     y: float
     z: float
     radius: float
-    least_detail: float  # Pixels to a radius, at the subject
-    most_detail: float
+    least_sampling_rate: float  # Pixels to a radius, at the subject
+    most_sampling_rate: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Splats:
     quaternions: NDArray[np.float32]  # [splats, 4], wxyz, of any length
     opacity_logits: NDArray[np.float32]  # [splats]
     harmonics: NDArray[np.float32]  # [splats, 1, 4, 9 or 16, 3]; they sum to the display colour less 0.5
-    focus: Focus | None = None
+    dilation_scale: DilationScale | None = None
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -51,16 +51,18 @@ class Splats:
     def __getitem__(self, chosen: NDArray[np.bool_]) -> "Splats":
         return replace(self, **{name: array[chosen] for name, array in self.arrays.items()})
 
-    def widened(self) -> "Splats":
-        """With the blur that they were trained under built in, for renderers that add none or draw them much larger."""
-        if self.focus is None:
+    def with_baked_dilation(self) -> "Splats":
+        """With the dilation that they were trained under built in, for renderers that add none or draw them much larger."""
+        if self.dilation_scale is None:
             return self
-        log_variance = np.float32(np.log(BLUR * (self.focus.radius / self.focus.most_detail) ** 2))
-        return replace(self, log_scales=np.logaddexp(2 * self.log_scales, log_variance) / 2, focus=None)
+        log_variance = np.float32(
+            np.log(DILATION * (self.dilation_scale.radius / self.dilation_scale.most_sampling_rate) ** 2)
+        )
+        return replace(self, log_scales=np.logaddexp(2 * self.log_scales, log_variance) / 2, dilation_scale=None)
 
     @property
     def arrays(self) -> dict[str, Any]:
-        return {name: array for name, array in vars(self).items() if name != "focus"}
+        return {name: array for name, array in vars(self).items() if name != "dilation_scale"}
 
     @property
     def opacities(self) -> NDArray[np.float32]:
@@ -103,8 +105,10 @@ def write_splats(path: Path, splats: Splats) -> None:
         for name, part in parts.items():
             rows[name][piece] = part[piece]
     fields = [(name, kind) for name in _POSITION] + [(name, "f4") for name in names]
-    focus = [] if splats.focus is None else [" ".join([_FOCUS, *map(str, splats.focus)])]
-    write_vertices(path, rows.view(fields), [PLY_COMMENT, *focus])
+    dilation_scale = (
+        [] if splats.dilation_scale is None else [" ".join([_DILATION_SCALE, *map(str, splats.dilation_scale)])]
+    )
+    write_vertices(path, rows.view(fields), [PLY_COMMENT, *dilation_scale])
 
 
 def read_splats(path: Path) -> Splats:
@@ -126,13 +130,13 @@ def read_splats(path: Path) -> Splats:
     return splats if np.all(finite) else splats[np.logical_and.reduce(finite)]
 
 
-def _read_focus(vertices: Vertices) -> Focus | None:
+def _read_focus(vertices: Vertices) -> DilationScale | None:
     for comment in vertices.comments:
-        if comment.startswith(f"{_FOCUS} "):
+        if comment.startswith(f"{_DILATION_SCALE} "):
             with suppress(ValueError, TypeError):
-                focus = Focus(*map(float, comment.split()[1:]))
-                if np.isfinite(focus).all() and min(focus[3:]) > 0:
-                    return focus
+                dilation_scale = DilationScale(*map(float, comment.split()[1:]))
+                if np.isfinite(dilation_scale).all() and min(dilation_scale[3:]) > 0:
+                    return dilation_scale
     return None
 
 

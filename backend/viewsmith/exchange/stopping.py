@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from viewsmith.exchange.errors import explain, wants_traceback
-from viewsmith.exchange.events import Failure, Report
+from viewsmith.exchange.events import EventSink, Failure
 
 STOPPED_EXIT_CODE = 130
 _SECONDS_TO_UNWIND = 1.0
@@ -18,7 +18,7 @@ _SECONDS_TO_SAVE = 3.5
 _has_work_to_save = threading.Event()
 
 
-def exit_code_of(work: Callable[[], object], report: Report) -> int:
+def exit_code_of(work: Callable[[], object], report: EventSink) -> int:
     """Do all of a process's work, and report its failure."""
     try:
         work()

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Report
+from viewsmith.exchange.events import EventSink, Note
 from viewsmith.images.extras import import_extra
 
 BACKBONE = "timm/vgg16.tv_in1k"
@@ -54,7 +54,7 @@ class Lpips:
         return distance
 
 
-def load_lpips(device: torch.device, report: Report) -> Lpips | None:
+def load_lpips(device: torch.device, report: EventSink) -> Lpips | None:
     """The metric; or None, after a warning that says why, if its weights cannot be had."""
     try:
         channel_weights = [weights.to(device) for weights in load_channel_weights()]
@@ -76,7 +76,7 @@ def load_channel_weights() -> list[Tensor]:
     return [weights[f"lin{block}"] for block in range(len(_BLOCKS))]
 
 
-def _backbone_file(report: Report) -> str:
+def _backbone_file(report: EventSink) -> str:
     hub = import_extra("huggingface_hub", "It")
     if isinstance(cached := hub.try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
         return cached

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
-from viewsmith.exchange.events import Report, progress_of
+from viewsmith.exchange.events import EventSink, progress_of
 
 _BYTES_IN_FLIGHT = 2_500_000_000
 _MOST_THREADS = 16
@@ -27,7 +27,7 @@ class Stage:
 
 
 def in_threads(
-    work: Callable[[_Item], _Outcome], items: Iterable[_Item], stage: Stage, report: Report
+    work: Callable[[_Item], _Outcome], items: Iterable[_Item], stage: Stage, report: EventSink
 ) -> Iterator[_Outcome]:
     """The outcomes, in order. `items` is drawn on the caller's thread, so making one overlaps the work on others."""
     threads = max(1, min(os.cpu_count() or 1, _MOST_THREADS, _BYTES_IN_FLIGHT // max(1, stage.bytes_each)))

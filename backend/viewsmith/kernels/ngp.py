@@ -12,19 +12,19 @@ from torch import Tensor
 
 from viewsmith.kernels.cpu import ngp as cpu_loops
 from viewsmith.kernels.cpu.memory import aligned_zeros
-from viewsmith.kernels.cpu.ngp_batch import CpuLearner
+from viewsmith.kernels.cpu.ngp_batch import CpuTrainStep
 from viewsmith.kernels.ngp_layout import (
     CHOSEN_COLUMNS,
     FEATURES,
     OVERFLOWED,
     PIXEL_COLUMNS,
     SAMPLE_COLUMNS,
-    Lesson,
+    BackwardOptions,
     Marching,
     Network,
-    Shaping,
+    StepParams,
     Tape,
-    Turn,
+    TrainBuffers,
 )
 
 ALIGNMENT = 16  # Tapes, and the tensors that Adam updates, hold a multiple of this many rows and elements.
@@ -43,8 +43,8 @@ class Trace:
         return self.last != OVERFLOWED
 
 
-class Learner(Protocol):
-    def __call__(self, turn: Turn) -> tuple[Tensor, Tensor]:
+class TrainStep(Protocol):
+    def __call__(self, params: StepParams) -> tuple[Tensor, Tensor]:
         """Draw a batch of at most `most_rays`, and add to the lesson's gradient and ledger.
 
         Returns an estimate of the mean squared error over all pixels, and the number of samples, which the next call
@@ -60,9 +60,9 @@ def loops_for(tensor: Tensor) -> ModuleType:
     return cpu_loops
 
 
-def learner(lesson: Lesson) -> Learner:
-    loops = loops_for(lesson.network.table)
-    return CpuLearner(lesson) if loops is cpu_loops else loops.GpuLearner(lesson)
+def new_train_step(buffers: TrainBuffers) -> TrainStep:
+    loops = loops_for(buffers.network.table)
+    return CpuTrainStep(buffers) if loops is cpu_loops else loops.CudaTrainStep(buffers)
 
 
 def _lookup_type(like: Tensor) -> torch.dtype:
@@ -106,11 +106,17 @@ def trace(network: Network, grid: Marching, rays: Tensor, tape: Tape | None = No
 
 
 def backward(
-    network: Network, grid: Marching, tape: Tape, traced: Trace, d_pixels: Tensor, shaping: Shaping, gradient: Network
+    network: Network,
+    grid: Marching,
+    tape: Tape,
+    traced: Trace,
+    d_pixels: Tensor,
+    options: BackwardOptions,
+    gradient: Network,
 ) -> None:
     """Add to `gradient.table` and `gradient.weights`. Rays are not differentiated."""
     parts = traced.rays, traced.pixels, traced.last, d_pixels.contiguous()
-    loops_for(d_pixels).backward(network, grid, tape, parts, shaping, gradient)
+    loops_for(d_pixels).backward(network, grid, tape, parts, options, gradient)
 
 
 def densities(network: Network, points: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class Network(NamedTuple):
 class Marching(NamedTuple):
     clearance: Any  # [side, side, side] uint8: 0 if occupied, or at most the maximum-norm distance to such a cell
     step: float
-    shell: float  # 1.0 if space is contracted, else 0.0
+    contracted: float  # 1.0 if space is contracted, else 0.0
     cutoff: float  # The transmittance at which a ray stops.
 
 
@@ -49,7 +49,7 @@ class Tape(NamedTuple):
     chosen: Any  # [capacity, CHOSEN_COLUMNS]: room for the backward pass, arranged as the device likes
 
 
-class Shaping(NamedTuple):
+class BackwardOptions(NamedTuple):
     """What the backward pass adds to, or changes in, the plain gradient."""
 
     distortion: float = 0.0  # The distortion loss's weight, for each ray.
@@ -57,7 +57,7 @@ class Shaping(NamedTuple):
     fade: float = 0.0  # Gradients shrink with the square of distance nearer than this, against floaters.
 
 
-class Pool(NamedTuple):
+class PixelCache(NamedTuple):
     """The training pixels, tile by tile."""
 
     rgba: Any  # [pixels] int32: four bytes, straight alpha
@@ -67,34 +67,34 @@ class Pool(NamedTuple):
     matrices: Any  # [views, 4, 3]: a direction's change per column and per row, the first pixel's, and the origin
 
 
-class Ledger(NamedTuple):
+class ErrorStats(NamedTuple):
     """What training knows of each tile and photo. A batch reads the first two and adds to the others."""
 
-    chances: Any  # [tiles] float64, as a running sum
+    cdf: Any  # [tiles] float64, as a running sum
     log_gains: Any  # [views, 3]
     errors: Any  # [2, tiles]: sums of squared errors, and their number
     exposure: Any  # [views, 6]: sums of `ray_batch.exposure_terms`, if the views were photographed
 
 
-class Lesson(NamedTuple):
+class TrainBuffers(NamedTuple):
     """All that stays in place from one training step to the next."""
 
     network: Network  # A `working_copy`
     grid: Marching
-    pool: Pool
-    ledger: Ledger
+    cache: PixelCache
+    stats: ErrorStats
     tape: Tape
     gradient: Network
     most_rays: int
 
 
-class Turn(NamedTuple):
+class StepParams(NamedTuple):
     """All that may change from one training step to the next."""
 
     rays: int
     seed: int  # Below 2 ** 31
     step: float  # In place of the grid's
-    distortion: float = 0.0  # These three are the `Shaping`.
+    distortion: float = 0.0  # These three are the `BackwardOptions`.
     roulette: float = 0.0
     fade: float = 0.0
     depth_weight: float = 0.0

@@ -33,8 +33,8 @@ def free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
-class Dials:
-    """Numbers at a fixed place on the device, where a `Replay` finds each step's."""
+class Uniforms:
+    """Numbers at a fixed place on the device, where a `GraphedStep` finds each step's."""
 
     def __init__(self, integers: int, reals: int, device: torch.device) -> None:
         self._words = torch.empty(2 * integers + reals, dtype=torch.float32, device=device)
@@ -57,7 +57,7 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-class Replay:
+class GraphedStep:
     """Does `work` at the first call, and on a GPU records it as a CUDA graph, which later calls replay.
 
     So `work` must never wait for the GPU, and must take all that varies from tensors that stay in place. The next
@@ -81,7 +81,7 @@ class Replay:
         return results
 
 
-class Feedback:
+class AsyncReadback:
     """Brings results to the host: the CPU's at once, and a GPU's two steps late, when it has other work in hand."""
 
     def __init__(self) -> None:

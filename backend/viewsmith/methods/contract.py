@@ -42,13 +42,13 @@ class Budget:
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class RenderOutput:
     rgba: Tensor  # [height, width, 4], float32, display-encoded, premultiplied
     depth: Tensor  # [height, width], z-depth, the mean weighted by opacity; 0 where nothing is seen
 
 
 class Field(Protocol):
-    def render(self, camera: Camera) -> Frame: ...
+    def render(self, camera: Camera) -> RenderOutput: ...
 
     def cropped(self, box: Box) -> "Field":
         """For rendering only: this field with nothing outside `box`."""

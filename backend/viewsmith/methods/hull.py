@@ -16,7 +16,7 @@ _COARSEST = 16
 _OCTANTS = np.array(list(itertools.product((0, 1), repeat=3)), np.int32)
 
 
-class Silhouettes:
+class VisualHull:
     def __init__(self, photos: list[Photo], clear_depths: list[float] | None = None) -> None:
         """A view also sees through all that is nearer than its entry in `clear_depths`."""
         self._matrices = np.empty((len(photos), 3, 4))

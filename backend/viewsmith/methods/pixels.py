@@ -11,7 +11,7 @@ from torch import Tensor
 from viewsmith.datasets.model import Photo
 from viewsmith.kernels.formulas import ray_batch
 from viewsmith.kernels.formulas.ray_batch import TILE_AREA, TILE_SIDE
-from viewsmith.kernels.ngp_layout import Pool
+from viewsmith.kernels.ngp_layout import PixelCache
 from viewsmith.methods.rays import Rays, ray_matrix, rays_through
 
 _MAX_TILES = 1 << 22  # 268 million pixels, in 1.3 GB, or 2.4 GB with depth.
@@ -64,21 +64,21 @@ class PixelSampler:
         matrices = np.array([ray_matrix(photo.camera) for photo in photos])
         depths = np.empty(0, np.float32) if depth is None else depth.ravel()
         parts = rgba.view(np.int32).ravel(), valid.view(np.uint8).ravel(), depths, places, matrices
-        self.pool = Pool(*(torch.from_numpy(part).to(device) for part in parts))
+        self.cache = PixelCache(*(torch.from_numpy(part).to(device) for part in parts))
         self.tiles_that_show = torch.from_numpy(shows).to(device)  # [tiles]: whether any alpha is above zero
 
     def draw(self, count: int, generator: torch.Generator) -> Batch:
         """Pixels at random. `generator` is on the sampler's device."""
-        pool, device = self.pool, generator.device
-        tiles = torch.randint(len(pool.places), (count,), generator=generator, device=device)
+        cache, device = self.cache, generator.device
+        tiles = torch.randint(len(cache.places), (count,), generator=generator, device=device)
         within = torch.randint(TILE_AREA, (count,), generator=generator, device=device)
         pixels = tiles * TILE_AREA + within
-        views, top, left = pool.places.index_select(0, tiles).unbind(1)
+        views, top, left = cache.places.index_select(0, tiles).unbind(1)
         row, column = (top + within // TILE_SIDE).float(), (left + within % TILE_SIDE).float()
-        rays = rays_through(pool.matrices.index_select(0, views), column, row)
-        rgba = torch.stack(ray_batch.premultiplied(pool.rgba.index_select(0, pixels)), 1)
-        depth = pool.depth.index_select(0, pixels) if len(pool.depth) else None
-        return Batch(rays, views.long(), rgba, pool.valid.index_select(0, pixels).bool(), depth)
+        rays = rays_through(cache.matrices.index_select(0, views), column, row)
+        rgba = torch.stack(ray_batch.premultiplied(cache.rgba.index_select(0, pixels)), 1)
+        depth = cache.depth.index_select(0, pixels) if len(cache.depth) else None
+        return Batch(rays, views.long(), rgba, cache.valid.index_select(0, pixels).bool(), depth)
 
 
 @dataclass(frozen=True, eq=False)

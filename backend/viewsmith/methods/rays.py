@@ -10,7 +10,7 @@ from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
 from viewsmith.kernels.formulas import marching, ray_batch
 from viewsmith.kernels.relay import upload
-from viewsmith.methods.contract import Frame
+from viewsmith.methods.contract import RenderOutput
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def span_in_box(rays: Rays, box: Box) -> tuple[Tensor, Tensor]:
     return marching.span(*origins.unbind(1), *directions.unbind(1), matrix.new_zeros(()))  # type: ignore[call-arg]
 
 
-def frame_of(camera: Camera, rays: Rays, rgba: Tensor, weighted_distance: Tensor) -> Frame:
+def frame_of(camera: Camera, rays: Rays, rgba: Tensor, weighted_distance: Tensor) -> RenderOutput:
     """From `camera_rays` and their results: `rgba` [rays, 4], and the sum of weight times distance [rays]."""
     depth = weighted_distance * rays.depth_per_distance / rgba[:, 3].clamp_min(1e-8)
-    return Frame(rgba.reshape(camera.height, camera.width, 4), depth.reshape(camera.height, camera.width))
+    return RenderOutput(rgba.reshape(camera.height, camera.width, 4), depth.reshape(camera.height, camera.width))

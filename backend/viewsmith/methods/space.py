@@ -11,7 +11,7 @@ from viewsmith.datasets.model import Photo, Points
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera, focus_of
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.methods.hull import Silhouettes, alpha_above
+from viewsmith.methods.hull import VisualHull, alpha_above
 
 Array = NDArray[np.float64]
 
@@ -119,10 +119,10 @@ def _candidate_cubes(photos: list[Photo], search: FieldSpace, measured: Array) -
     def around(low: Array, high: Array) -> FieldSpace:
         return _cube(search.centre + search.radius * (low + high) / 2, float(search.radius * (high - low).max() / 2))
 
-    silhouettes = Silhouettes([replace(photo, camera=search.camera(photo.camera)) for photo in photos])
+    hull = VisualHull([replace(photo, camera=search.camera(photo.camera)) for photo in photos])
     # Space that few views see is rarely carved, whether or not anything is there, so the tightest hull comes first.
     for share in _SHARES_OF_VIEWS:
-        cells = silhouettes.hull_cells(_HULL_RESOLUTION, min_views=max(2, round(share * len(photos))))
+        cells = hull.hull_cells(_HULL_RESOLUTION, min_views=max(2, round(share * len(photos))))
         if len(cells) and cells.min() > 0 and cells.max() < _HULL_RESOLUTION - 1:
             yield around(*(index * 2 / _HULL_RESOLUTION - 1 for index in (cells.min(axis=0), cells.max(axis=0) + 1)))
     if len(measured) and np.abs(surface := search.positions(measured)).max() < 1:

@@ -1,5 +1,5 @@
 """Capturing and training in rounds, each of which renders the views that the field lacks most."""
 
-from viewsmith.refining.rounds import Job, refine
+from viewsmith.refining.rounds import RefineJob, refine
 
-__all__ = ["Job", "refine"]
+__all__ = ["RefineJob", "refine"]

@@ -2,7 +2,7 @@
 
 import math
 
-from viewsmith.exchange.refinement import Goal, Round
+from viewsmith.exchange.refinement import RefineSettings, Round
 
 _GROWTH, _FEWEST_ADDED = 0.5, 2
 _LEAST_SECONDS = 1.0
@@ -11,7 +11,7 @@ _ALLOWANCE_DB = 2.0
 
 
 class Pacing:
-    def __init__(self, goal: Goal) -> None:
+    def __init__(self, goal: RefineSettings) -> None:
         self._goal = goal
         self._left = float(goal.steps or goal.seconds)
 

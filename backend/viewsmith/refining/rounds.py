@@ -13,10 +13,10 @@ from viewsmith import scores, training
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.model import View
 from viewsmith.devices import choose_device
-from viewsmith.evaluation.evaluator import Examination, held_out
+from viewsmith.evaluation.evaluator import Evaluator, held_out
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Event, Note, Progress, Report, ignore, progress_of
+from viewsmith.exchange.events import Event, EventSink, Note, Progress, ignore, progress_of
 from viewsmith.exchange.ply import write_points
 from viewsmith.exchange.refinement import (
     CANDIDATES_FILE,
@@ -24,9 +24,9 @@ from viewsmith.exchange.refinement import (
     FIRST_FILE,
     HISTORY_FILE,
     METHOD,
-    ORDER_FILE,
-    Goal,
+    REQUEST_FILE,
     History,
+    RefineSettings,
     Round,
 )
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
@@ -40,21 +40,21 @@ _ROUNDS_PLANNED = 4
 
 
 @dataclass(frozen=True)
-class Job:
-    goal: Goal
-    desk: Path  # See `exchange.refinement`.
-    answer: Callable[[Report], dict[str, Any]]  # Waits for Blender's next result.
+class RefineJob:
+    goal: RefineSettings
+    request_dir: Path  # See `exchange.refinement`.
+    answer: Callable[[EventSink], dict[str, Any]]  # Waits for Blender's next result.
     device: str = "auto"
     preview: Path | None = None
 
 
-def refine(job: Job, report: Report) -> dict[str, Any]:
+def refine(job: RefineJob, report: EventSink) -> dict[str, Any]:
     """Go on until the target or the budget. A stop raises `KeyboardInterrupt`, once the field is saved."""
     return _Refinement(job, report).finish()
 
 
 class _Refinement:
-    def __init__(self, job: Job, report: Report) -> None:
+    def __init__(self, job: RefineJob, report: EventSink) -> None:
         self._job, self._report = job, report
         self._device = choose_device(job.device, METHOD, report)
         folders = job.answer(report)
@@ -109,7 +109,7 @@ class _Refinement:
         return coverage.best(count, min(self._job.goal.max_views - had, _ROUNDS_PLANNED * count))
 
     def _offered(self, name: str) -> list[Camera]:
-        return [frame.camera for frame in read_transforms(self._job.desk / name).frames]
+        return [frame.camera for frame in read_transforms(self._job.request_dir / name).frames]
 
     def _render(self, cameras: list[Camera], stage: str) -> None:
         self._report(Progress(stage, 0))
@@ -119,7 +119,7 @@ class _Refinement:
             self._report(progress_of(stage, done, len(cameras), (time.monotonic() - started) / done))
 
     def _order(self, cameras: list[Camera]) -> None:
-        write_transforms(self._job.desk / ORDER_FILE, Transforms([Frame(camera) for camera in cameras]))
+        write_transforms(self._job.request_dir / REQUEST_FILE, Transforms([Frame(camera) for camera in cameras]))
         self._job.answer(self._report)
 
     def _train(self, views: int, is_last: bool, stage: str) -> None:
@@ -130,7 +130,7 @@ class _Refinement:
                 self._report(event)
 
         seconds, steps = self._pacing.spend(views, is_last=is_last)
-        request = training.Request(self._dataset, self._run, METHOD, seconds, steps, device=str(self._device))
+        request = training.TrainRequest(self._dataset, self._run, METHOD, seconds, steps, device=str(self._device))
         resume, self._model = self._model is not None, None  # Training needs the memory.
         if not training.train(replace(request, resume=resume, preview=self._job.preview), report).finished:
             raise KeyboardInterrupt
@@ -148,7 +148,7 @@ class _Refinement:
 
 
 def _psnrs(model: Model, views: list[View]) -> NDArray[np.float64]:
-    return np.array([row["psnr"] for row in Examination(model, views, 1).score({"psnr": scores.psnr}, ignore)["views"]])
+    return np.array([row["psnr"] for row in Evaluator(model, views, 1).score({"psnr": scores.psnr}, ignore)["views"]])
 
 
 def _pooled(psnrs: NDArray[np.float64]) -> float:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Report
+from viewsmith.exchange.events import EventSink
 from viewsmith.exchange.files.names import COLOUR_FOLDER, DEPTH_FOLDER, frames_in
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.requests import NO_DEPTH
@@ -40,7 +40,7 @@ def far_where_unseen(depth: Floats) -> Floats:
     return np.where(depth > 0, depth, np.float32(NO_DEPTH))
 
 
-def linearise(frames: Path, out: Path, view: ViewTable, depth_scale: float, report: Report) -> int:
+def linearise(frames: Path, out: Path, view: ViewTable, depth_scale: float, report: EventSink) -> int:
     """Write `colour/` and `depth/` as EXR from what `render --depth` left. Returns the number of frames."""
     files = list(frames_in(frames).values())
     if not files:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.capture import Shard
-from viewsmith.exchange.events import Report
+from viewsmith.exchange.events import EventSink
 from viewsmith.images.threads import Stage, in_threads
 from viewsmith.rendering.writers import FrameWriter, Label, Planes, PngWriter
 
@@ -46,7 +46,7 @@ class _Rendered:
     label: Label
 
 
-def render_sequence(model: "Model", sequence: Sequence, report: Report) -> dict[str, float]:
+def render_sequence(model: "Model", sequence: Sequence, report: EventSink) -> dict[str, float]:
     """Render each frame that any writer lacks, once. The result's "kept" counts the PNG frames that were current."""
     png = sequence.png
     kept = {writer: _keep_current_frames(writer, sequence) for writer in (png, *sequence.other_writers)}

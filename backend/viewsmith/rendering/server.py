@@ -12,14 +12,14 @@ import numpy as np
 
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.events import Report
-from viewsmith.exchange.requests import Pixels, Reply, Request, Source
+from viewsmith.exchange.events import EventSink
+from viewsmith.exchange.requests import FieldRef, Pixels, RenderRequest, Reply
 from viewsmith.exchange.run_record import read_record
 from viewsmith.exchange.stopping import take_stdin
 from viewsmith.exchange.view_table import ViewTable
 
 
-def serve(report: Report) -> None:
+def serve(report: EventSink) -> None:
     """Answer requests until standard input closes."""
     requests = _requests()  # Before torch is imported, so that the parent is never outlived by those seconds.
     from viewsmith.devices import choose_device
@@ -33,7 +33,7 @@ def serve(report: Report) -> None:
         return load_run(run, choose_device(device, read_record(run).method, report))
 
     @lru_cache(maxsize=1)
-    def renderer(source: Source) -> Callable[[Camera], Pixels]:
+    def renderer(source: FieldRef) -> Callable[[Camera], Pixels]:
         model, view = load_model(Path(source.run), source.device, source.revision), load_view(Path(source.view_table))
         model = model.cropped(Box(np.array(source.box))) if source.box else model
 
@@ -56,7 +56,7 @@ def serve(report: Report) -> None:
         Reply(pixels, time.perf_counter() - started).put(request.reply)
 
 
-def _requests() -> Iterator[Request]:
+def _requests() -> Iterator[RenderRequest]:
     lines: SimpleQueue[bytes] = SimpleQueue()
     pipe = take_stdin()
 
@@ -66,4 +66,4 @@ def _requests() -> Iterator[Request]:
         os._exit(0)  # There is nothing to save, and a frame in hand may take long.
 
     threading.Thread(target=listen, daemon=True).start()
-    return (Request.decode(line.decode()) for line in iter(lines.get, None))
+    return (RenderRequest.decode(line.decode()) for line in iter(lines.get, None))

@@ -24,7 +24,7 @@ from viewsmith.pictures import straight_rgba
 from viewsmith.rendering.linear import far_where_unseen, linear_premultiplied
 
 if TYPE_CHECKING:
-    from viewsmith.methods.contract import Frame
+    from viewsmith.methods.contract import RenderOutput
 
 _STAMP = "Viewsmith"
 _SECONDS = "Viewsmith seconds"
@@ -72,7 +72,7 @@ class FrameWriter(ABC):
     def prepare_folder(self) -> None: ...
 
     @abstractmethod
-    def fetch(self, frame: "Frame") -> Planes:
+    def fetch(self, frame: "RenderOutput") -> Planes:
         """On the rendering thread, so it should do little."""
 
     @abstractmethod
@@ -111,7 +111,7 @@ class PngWriter(FrameWriter):
         if self.with_depth:
             self.depth_file(0).parent.mkdir(exist_ok=True)
 
-    def fetch(self, frame: "Frame") -> Planes:
+    def fetch(self, frame: "RenderOutput") -> Planes:
         return Planes(straight_rgba(frame), frame.depth.cpu().numpy() if self.with_depth else None)
 
     def write(self, index: int, planes: Planes, label: Label) -> None:
@@ -147,7 +147,7 @@ class ExrWriter(FrameWriter):
         for file in (self.colour_file(0), self.depth_file(0)):
             file.parent.mkdir(exist_ok=True)
 
-    def fetch(self, frame: "Frame") -> Planes:
+    def fetch(self, frame: "RenderOutput") -> Planes:
         return Planes(frame.rgba.to("cpu", copy=True).numpy(), frame.depth.cpu().numpy())
 
     def write(self, index: int, planes: Planes, label: Label) -> None:

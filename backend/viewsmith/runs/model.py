@@ -12,7 +12,7 @@ from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.run_record import read_record
 from viewsmith.exchange.settings import METHODS
 from viewsmith.methods import load_method
-from viewsmith.methods.contract import Field, Frame
+from viewsmith.methods.contract import Field, RenderOutput
 from viewsmith.methods.space import FieldSpace
 from viewsmith.runs.checkpoint import read_tensors, reading_checkpoint
 
@@ -27,9 +27,9 @@ class Model:
     field: Field
     space: FieldSpace
 
-    def render(self, camera: Camera) -> Frame:
+    def render(self, camera: Camera) -> RenderOutput:
         frame = self.field.render(self.space.camera(camera))
-        return Frame(frame.rgba, frame.depth * self.space.radius)
+        return RenderOutput(frame.rgba, frame.depth * self.space.radius)
 
     def cropped(self, box: Box) -> "Model":
         return replace(self, field=self.field.cropped(self.space.box(box)))

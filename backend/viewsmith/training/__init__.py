@@ -1,6 +1,6 @@
 """Training a run, from its dataset to its checkpoint."""
 
 from viewsmith.training.loop import train
-from viewsmith.training.plan import Request
+from viewsmith.training.plan import TrainRequest
 
-__all__ = ["Request", "train"]
+__all__ = ["TrainRequest", "train"]

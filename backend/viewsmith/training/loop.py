@@ -14,22 +14,22 @@ from viewsmith.datasets.model import Dataset, Photo
 from viewsmith.devices import choose_device
 from viewsmith.evaluation import held_out
 from viewsmith.exchange.errors import ViewsmithError, ran_out_of_memory
-from viewsmith.exchange.events import Note, Progress, Report, ignore
+from viewsmith.exchange.events import EventSink, Note, Progress, ignore
 from viewsmith.exchange.run_record import RunRecord
 from viewsmith.exchange.stopping import stop_requests
 from viewsmith.methods import load_method, replicas
 from viewsmith.methods.contract import Trainer, TrainingSet
 from viewsmith.methods.space import FieldSpace
 from viewsmith.runs import digest_of_files, holding_run, read_tensors, reading_checkpoint
-from viewsmith.training.plan import Plan, Request, plan_for, record_for
+from viewsmith.training.plan import Plan, TrainRequest, plan_for, record_for
 from viewsmith.training.preview import Preview
-from viewsmith.training.schedule import Schedule
+from viewsmith.training.schedule import TrainingLoop
 
 _LEAST_MEMORY_SHARE = 1 / 16
 _RECOVERED = 0.5  # A field that takes in new views is worse than before until this far through its schedule.
 
 
-def train(request: Request, report: Report) -> RunRecord:
+def train(request: TrainRequest, report: EventSink) -> RunRecord:
     """Train until the budget is spent or a stop is asked for, and return the record that was saved."""
     with replicas.joining():
         leads = replicas.rank() == 0
@@ -41,7 +41,7 @@ def train(request: Request, report: Report) -> RunRecord:
             return _train_in_folder(request, plan_for(request), dataset, report)
 
 
-def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Report) -> RunRecord:
+def _train_in_folder(request: TrainRequest, plan: Plan, dataset: Dataset, report: EventSink) -> RunRecord:
     if request.resume and plan.earlier is None:  # As when a scheduler starts one command again and again.
         report(Note(f"{request.run} holds nothing to resume, so a new run starts.", "warning"))
     device = choose_device(request.device, plan.method, report)
@@ -56,11 +56,11 @@ def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Rep
         started = time.monotonic()
         record = record_for(plan, request.run, dataset, photos, files_digest)
         has_grown = plan.earlier is not None and plan.earlier.dataset_digest != record.dataset_digest
-        schedule = Schedule(request.run, record, started, _RECOVERED if has_grown else 0.0)
+        loop = TrainingLoop(request.run, record, started, _RECOVERED if has_grown else 0.0)
         try:
             trainer = _trainer(request, plan, training_set(record, dataset, photos), device, has_grown=has_grown)
             with stop_requests() as stop:
-                return schedule.follow(trainer, stop, report, preview)
+                return loop.follow(trainer, stop, report, preview)
         except Exception as error:
             if not ran_out_of_memory(error):
                 raise
@@ -68,10 +68,10 @@ def _train_in_folder(request: Request, plan: Plan, dataset: Dataset, report: Rep
         trainer = None  # type: ignore[assignment]
         gc.collect()
         torch.cuda.empty_cache()
-        plan = _with_less_memory(replace(plan, earlier=schedule.saved or plan.earlier), report)
+        plan = _with_less_memory(replace(plan, earlier=loop.saved or plan.earlier), report)
 
 
-def _with_less_memory(plan: Plan, report: Report) -> Plan:
+def _with_less_memory(plan: Plan, report: EventSink) -> Plan:
     share = plan.budget.memory_share / 2
     if share < _LEAST_MEMORY_SHARE or replicas.count() > 1:
         raise ViewsmithError(
@@ -83,7 +83,7 @@ def _with_less_memory(plan: Plan, report: Report) -> Plan:
     return replace(plan, budget=replace(plan.budget, memory_share=share))
 
 
-def _training_dataset(path: Path, report: Report) -> Dataset:
+def _training_dataset(path: Path, report: EventSink) -> Dataset:
     dataset = load_dataset(path)
     if not dataset.usable("train"):
         raise ViewsmithError(f"{path} has no training images.", "Run `viewsmith inspect` on it to see what is missing.")
@@ -99,7 +99,7 @@ def training_set(record: RunRecord, dataset: Dataset, photos: list[Photo]) -> Tr
     return TrainingSet([space.photo(photo) for photo in photos], points, record.bounded, photographed, record.options)
 
 
-def _trainer(request: Request, plan: Plan, data: TrainingSet, device: torch.device, *, has_grown: bool) -> Trainer:
+def _trainer(request: TrainRequest, plan: Plan, data: TrainingSet, device: torch.device, *, has_grown: bool) -> Trainer:
     method = load_method(plan.method)
     if plan.earlier is None:
         return method.start(data, plan.budget, device, request.seed)

@@ -19,7 +19,7 @@ _AFRESH_FROM = 0.45
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainRequest:
     """What is None takes the default, or on resuming the run's own value."""
 
     dataset: Path
@@ -64,7 +64,7 @@ class Plan:
         return (self.budget.steps or self.budget.seconds or 0) >= _AFRESH_FROM * so_far
 
 
-def plan_for(request: Request) -> Plan:
+def plan_for(request: TrainRequest) -> Plan:
     plan = _plan(request)
     if replicas.count() > 1 and plan.method not in _DATA_PARALLEL_METHODS:
         raise ViewsmithError(
@@ -74,7 +74,7 @@ def plan_for(request: Request) -> Plan:
     return plan
 
 
-def _plan(request: Request) -> Plan:
+def _plan(request: TrainRequest) -> Plan:
     asked = Budget(request.seconds, request.steps) if request.seconds or request.steps else None
     if not (request.run / CHECKPOINT_FILE).exists() or request.overwrite:
         method = request.method or DEFAULT_METHOD

@@ -11,7 +11,7 @@ from viewsmith import scores
 from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.model import View
 from viewsmith.exchange.atomic import replacing
-from viewsmith.methods.contract import Frame
+from viewsmith.methods.contract import RenderOutput
 from viewsmith.pictures import over_white, straight_rgba
 from viewsmith.runs import Model
 
@@ -28,7 +28,7 @@ class Preview:
         self._photo = load_photo(view, max(1, max(view.camera.width, view.camera.height) / _LONGEST_SIDE))
         self._history: list[tuple[float, float]] = []
         self._due = _FIRST_SECONDS
-        blank = over_white(straight_rgba(Frame(torch.zeros(1, 1, 4), torch.zeros(1, 1))))
+        blank = over_white(straight_rgba(RenderOutput(torch.zeros(1, 1, 4), torch.zeros(1, 1))))
         scores.psnr(blank, blank)  # Compiles these loops before the clock starts.
 
     def is_due(self, seconds: float) -> bool:

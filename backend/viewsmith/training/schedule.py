@@ -10,7 +10,7 @@ from threading import Event
 import torch
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Progress, Report
+from viewsmith.exchange.events import EventSink, Progress
 from viewsmith.exchange.run_record import RunRecord
 from viewsmith.methods import replicas
 from viewsmith.methods.contract import Trainer
@@ -24,7 +24,7 @@ _SAVE_SECONDS = 60.0
 
 
 @dataclass
-class Schedule:
+class TrainingLoop:
     """One unbroken stretch of training. Only replica 0 writes."""
 
     run: Path
@@ -34,7 +34,7 @@ class Schedule:
     steps: int = 0
     saved: RunRecord | None = None
 
-    def follow(self, trainer: Trainer, stop: Event, report: Report, preview: Preview | None) -> RunRecord:
+    def follow(self, trainer: Trainer, stop: Event, report: EventSink, preview: Preview | None) -> RunRecord:
         errors, reported, save_due = [], -math.inf, _SAVE_SECONDS
         while True:
             progress, stopping = replicas.largest(self._progress, stop.is_set())

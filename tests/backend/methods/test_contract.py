@@ -10,14 +10,14 @@ import torch
 from ball_dataset import TINY_NERF, held_out_psnr, write_ball
 
 from viewsmith.devices import CPU
-from viewsmith.evaluation.evaluator import Examination
+from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.settings import METHODS
 from viewsmith.methods import load_method
 from viewsmith.runs.checkpoint import read_tensors
 from viewsmith.runs.model import Model, load_run
-from viewsmith.training import Request, schedule, train
+from viewsmith.training import TrainRequest, schedule, train
 
 MAP_COORDINATES, METRES = np.array([5.1e5, 4.2e6, 300]), 0.01
 
@@ -42,7 +42,9 @@ def far_ball(tmp_path_factory):
 def trained(request, far_ball, tmp_path_factory):
     """The request, and the model as it was in memory when it was saved."""
     options, steps, _ = trial(request.param)
-    job = Request(far_ball, tmp_path_factory.mktemp("run"), request.param, steps=steps, options=options, device="cpu")
+    job = TrainRequest(
+        far_ball, tmp_path_factory.mktemp("run"), request.param, steps=steps, options=options, device="cpu"
+    )
     fields, save = [], schedule.save_checkpoint
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(schedule, "save_checkpoint", lambda *given: (fields.append(given[2].field), save(*given)))
@@ -57,13 +59,13 @@ def test_a_tiny_subject_in_map_coordinates_reaches_the_quality_floor(trained):
 
 def test_a_reloaded_run_renders_the_same_image(trained):
     job, in_memory = trained
-    camera = Examination.of(job.run, in_memory).views[0].camera
+    camera = Evaluator.of(job.run, in_memory).views[0].camera
     assert torch.equal(load_run(job.run, CPU).render(camera).rgba, in_memory.render(camera).rgba)
 
 
 def test_depth_is_z_depth_in_the_datasets_units(trained):
     job, model = trained
-    camera = Examination.of(job.run, model).views[0].camera
+    camera = Evaluator.of(job.run, model).views[0].camera
     frame = model.render(camera)
     rows, columns = np.nonzero(frame.rgba[..., 3].numpy() > 0.9)
     surface = camera.unproject(np.column_stack([columns, rows]) + 0.5, frame.depth.numpy()[rows, columns])
@@ -72,7 +74,7 @@ def test_depth_is_z_depth_in_the_datasets_units(trained):
 
 def test_a_box_cuts_away_what_is_outside_it(trained):
     job, model = trained
-    camera = Examination.of(job.run, model).views[0].camera
+    camera = Evaluator.of(job.run, model).views[0].camera
     right_half = camera.world_from_camera @ np.diag([METRES, METRES, METRES, 1])
     right_half[:3, 3] = MAP_COORDINATES + right_half[:3, 0]
     whole, cut = (each.render(camera).rgba[20:28, :, 3] for each in (model, model.cropped(Box(right_half))))
@@ -83,7 +85,9 @@ def test_a_box_cuts_away_what_is_outside_it(trained):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkeypatch, method):
-    job = Request(ball, tmp_path / "unbroken", method, steps=70, options=trial(method).options, device="cpu", seed=3)
+    job = TrainRequest(
+        ball, tmp_path / "unbroken", method, steps=70, options=trial(method).options, device="cpu", seed=3
+    )
     train(job, ignore)
 
     def stop_midway(event):
@@ -93,7 +97,7 @@ def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkey
     monkeypatch.setattr(schedule, "_REPORT_SECONDS", 0)
     stopped = train(replace(job, run=tmp_path / "broken"), stop_midway)
     assert (stopped.steps, stopped.finished) == (37, False)
-    assert train(Request(ball, tmp_path / "broken", resume=True, device="cpu"), ignore).steps == 70
+    assert train(TrainRequest(ball, tmp_path / "broken", resume=True, device="cpu"), ignore).steps == 70
     expected, found = (read_tensors(tmp_path / name, "field") for name in ("unbroken", "broken"))
     assert all(torch.equal(found[name], expected[name]) for name in expected)
 
@@ -101,9 +105,9 @@ def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkey
 @pytest.mark.parametrize("method", METHODS)
 def test_continuing_a_finished_run_improves_it(ball, tmp_path, method):
     options, steps, _ = trial(method)
-    train(Request(ball, tmp_path, method, steps=steps // 5, options=options), ignore)
+    train(TrainRequest(ball, tmp_path, method, steps=steps // 5, options=options), ignore)
     before = held_out_psnr(tmp_path)
-    assert train(Request(ball, tmp_path, resume=True), ignore).steps == steps // 5 + steps // 10
+    assert train(TrainRequest(ball, tmp_path, resume=True), ignore).steps == steps // 5 + steps // 10
     assert held_out_psnr(tmp_path) > before
 
 
@@ -119,7 +123,7 @@ def test_running_out_of_memory_goes_on_from_the_last_checkpoint_with_less(ball, 
         if getattr(event, "step", None) == 3 and not budgets:
             torch.empty(1 << 60, dtype=torch.uint8)
 
-    record = train(Request(ball, tmp_path, method, steps=5, options=trial(method).options), exhaust_memory_once)
+    record = train(TrainRequest(ball, tmp_path, method, steps=5, options=trial(method).options), exhaust_memory_once)
     assert (record.steps, record.finished) == (5, True)
     assert [budget.memory_share for budget in budgets] == [0.5]
     assert any("Memory ran out. Going on from the last checkpoint with 1/2" in note for note in notes)

@@ -10,7 +10,7 @@ from ball_dataset import TINY_NERF, held_out_psnr
 
 from viewsmith.exchange.events import EventReader, Progress, ignore
 from viewsmith.exchange.run_record import read_record
-from viewsmith.training import Request, train
+from viewsmith.training import TrainRequest, train
 
 # `viewsmith`, but each replica also leaves a digest of its final model, and a mark if it saved.
 WATCHED = """
@@ -56,7 +56,7 @@ def test_replicas_stay_identical_and_match_one_process_at_the_same_total_batch(b
     assert job.stdout.count("Trained 200 steps") == 1
     assert (tmp_path / "model0").read_text() == (tmp_path / "model1").read_text()
     assert [mark.name for mark in tmp_path.glob("saved*")] == ["saved0"]
-    train(Request(ball, tmp_path / "alone", method, steps=200, options=options), ignore)
+    train(TrainRequest(ball, tmp_path / "alone", method, steps=200, options=options), ignore)
     assert held_out_psnr(tmp_path / "both") == pytest.approx(held_out_psnr(tmp_path / "alone"), abs=1)
 
 

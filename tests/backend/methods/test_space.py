@@ -8,7 +8,7 @@ from splat_scenes import ball_photo
 from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import look_at
 from viewsmith.methods import pixels
-from viewsmith.methods.hull import Silhouettes
+from viewsmith.methods.hull import VisualHull
 from viewsmith.methods.space import find_space
 
 
@@ -47,7 +47,7 @@ def test_a_single_stray_pixel_counts(photos):
 
 def test_the_hull_keeps_all_of_the_subject_and_little_else(photos):
     kept = np.zeros((32, 32, 32), bool)
-    kept[tuple(Silhouettes(photos).hull_cells(32, min_views=10).T)] = True
+    kept[tuple(VisualHull(photos).hull_cells(32, min_views=10).T)] = True
     radii = np.linalg.norm((np.indices(kept.shape) + 0.5) / 16 - 1, axis=0)
     assert kept[radii < 0.8].all()
     assert kept[radii > 1.1].mean() < 0.02

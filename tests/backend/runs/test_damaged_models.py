@@ -21,7 +21,7 @@ from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget
 from viewsmith.runs.checkpoint import reading_checkpoint
 from viewsmith.runs.model import ModelSource, load_run
-from viewsmith.training import Request, train
+from viewsmith.training import TrainRequest, train
 
 SMALL = {"splats": {"splats": "64"}, "nerf": TINY_NERF}
 CHANGES = (
@@ -47,7 +47,7 @@ def trained(dataset, run, method):
     module, sets = load_method(method), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, "start", lambda *given, real=module.start: sets.append(given[0]) or real(*given))
-        train(Request(dataset, run, method, steps=1, options=SMALL.get(method, {}), device="cpu"), ignore)
+        train(TrainRequest(dataset, run, method, steps=1, options=SMALL.get(method, {}), device="cpu"), ignore)
     return safetensors.torch.load((run / CHECKPOINT_FILE).read_bytes()), sets[0]
 
 

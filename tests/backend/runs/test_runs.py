@@ -12,13 +12,13 @@ from ball_dataset import read_rgba, viewsmith, write_ball
 from PIL import Image
 
 from viewsmith.devices import CPU
-from viewsmith.evaluation.evaluator import Examination
+from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.errors import ViewsmithError, explain
 from viewsmith.exchange.events import ignore
 from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
 from viewsmith.runs import digests
 from viewsmith.runs.model import ModelSource, load_run
-from viewsmith.training import Request, train
+from viewsmith.training import TrainRequest, train
 
 
 @pytest.fixture
@@ -34,22 +34,22 @@ def rewrite(run, change=lambda tensors: None, **metadata):
 
 def test_a_trained_run_is_replaced_only_when_asked(ball, run):
     with pytest.raises(ViewsmithError, match=r"--resume.*--overwrite"):
-        train(Request(ball, run, "ngp", steps=1), ignore)
+        train(TrainRequest(ball, run, "ngp", steps=1), ignore)
     assert read_record(run).steps == 200
-    assert train(Request(ball, run, "ngp", steps=1, overwrite=True), ignore).steps == 1
+    assert train(TrainRequest(ball, run, "ngp", steps=1, overwrite=True), ignore).steps == 1
 
 
 def test_a_folder_of_the_users_own_files_is_left_alone(ball, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(ViewsmithError, match=r"notes\.txt"):
-        train(Request(ball, tmp_path, steps=1, overwrite=True), ignore)
+        train(TrainRequest(ball, tmp_path, steps=1, overwrite=True), ignore)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
 def test_a_folder_that_cannot_be_made_is_named(ball, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError) as raised:
-        train(Request(ball, tmp_path / "file/run", steps=1), ignore)
+        train(TrainRequest(ball, tmp_path / "file/run", steps=1), ignore)
     assert str(tmp_path / "file") in explain(raised.value).message
 
 
@@ -67,7 +67,7 @@ def test_a_folder_that_cannot_be_made_is_named(ball, tmp_path):
 )
 def test_impossible_requests_are_refused_by_name(ball, tmp_path, settings, cause):
     with pytest.raises(ViewsmithError, match=cause):
-        train(Request(ball, tmp_path, **settings), ignore)
+        train(TrainRequest(ball, tmp_path, **settings), ignore)
 
 
 def test_images_that_show_nothing_are_refused(tmp_path):
@@ -75,19 +75,19 @@ def test_images_that_show_nothing_are_refused(tmp_path):
     for image in dataset.glob("train/*.png"):
         Image.new("RGBA", (43, 48)).save(image)
     with pytest.raises(ViewsmithError, match="completely transparent"):
-        train(Request(dataset, tmp_path / "run", steps=1), ignore)
+        train(TrainRequest(dataset, tmp_path / "run", steps=1), ignore)
 
 
 def test_resuming_on_other_views_or_with_another_method_is_refused(ball, run, tmp_path):
     with pytest.raises(ViewsmithError, match="not those that"):
-        train(Request(write_ball(tmp_path / "other", scale=2), run, resume=True), ignore)
+        train(TrainRequest(write_ball(tmp_path / "other", scale=2), run, resume=True), ignore)
     with pytest.raises(ViewsmithError, match="method ngp"):
-        train(Request(ball, run, "splats", resume=True), ignore)
+        train(TrainRequest(ball, run, "splats", resume=True), ignore)
 
 
 def test_a_moved_project_finds_its_dataset(ball, ball_run, tmp_path):
     project = shutil.copytree(ball.parent, tmp_path / "moved")
-    views = Examination.of(project / "run", load_run(project / "run", CPU)).views
+    views = Evaluator.of(project / "run", load_run(project / "run", CPU)).views
     assert views[0].image.is_relative_to(project)
 
 
@@ -115,7 +115,7 @@ def test_a_diverging_run_stops_and_keeps_its_last_checkpoint(ball, run):
     rewrite(run, lambda tensors: tensors["trainer.weight_moments"].fill_(torch.nan))
     before = (run / CHECKPOINT_FILE).read_bytes()
     with pytest.raises(ViewsmithError, match="diverged"):
-        train(Request(ball, run, steps=5, resume=True), ignore)
+        train(TrainRequest(ball, run, steps=5, resume=True), ignore)
     assert (run / CHECKPOINT_FILE).read_bytes() == before
 
 
@@ -131,13 +131,13 @@ def test_a_disk_that_fills_during_a_save_keeps_the_last_checkpoint(ball, run):
 
 def test_a_preview_that_cannot_be_replaced_does_not_cost_the_training(ball, tmp_path):
     (tmp_path / "preview/preview.npz").mkdir(parents=True)
-    assert train(Request(ball, tmp_path / "run", "ngp", steps=2, preview=tmp_path / "preview"), ignore).finished
+    assert train(TrainRequest(ball, tmp_path / "run", "ngp", steps=2, preview=tmp_path / "preview"), ignore).finished
 
 
 def test_a_run_stopped_just_before_its_end_can_be_finished(ball, run):
     stopped = replace(read_record(run), budget_seconds=60, budget_steps=None, progress=1 - 1e-9)
     rewrite(run, **stopped.metadata())
-    assert train(Request(ball, run, resume=True), ignore).finished
+    assert train(TrainRequest(ball, run, resume=True), ignore).finished
 
 
 def test_a_run_is_not_scored_on_a_dataset_that_has_changed(ball, tmp_path):
@@ -145,12 +145,12 @@ def test_a_run_is_not_scored_on_a_dataset_that_has_changed(ball, tmp_path):
     shutil.rmtree(project / ball.name)
     write_ball(project / ball.name, scale=2)
     with pytest.raises(ViewsmithError, match="not those that"):
-        Examination.of(project / "run", load_run(project / "run", CPU))
+        Evaluator.of(project / "run", load_run(project / "run", CPU))
 
 
 def test_unchanged_training_images_are_not_decoded_for_a_score(ball_run, monkeypatch):
     monkeypatch.delattr(digests, "load_photo")
-    assert len(Examination.of(ball_run, load_run(ball_run, CPU)).views) == 3
+    assert len(Evaluator.of(ball_run, load_run(ball_run, CPU)).views) == 3
 
 
 def test_training_images_are_judged_by_their_pixels_once_their_files_have_changed(ball, ball_run, tmp_path):
@@ -159,10 +159,10 @@ def test_training_images_are_judged_by_their_pixels_once_their_files_have_change
     before, rgba = image.read_bytes(), read_rgba(image)
     Image.fromarray(rgba).save(image, compress_level=0)
     assert image.read_bytes() != before
-    assert len(Examination.of(project / "run", model).views) == 3
+    assert len(Evaluator.of(project / "run", model).views) == 3
     Image.fromarray(rgba[::-1]).save(image)
     with pytest.raises(ViewsmithError, match="not those that"):
-        Examination.of(project / "run", model)
+        Evaluator.of(project / "run", model)
 
 
 def test_a_file_that_is_not_a_ply_is_told_what_can_be_rendered(ball_run):

@@ -15,7 +15,7 @@ from viewsmith.datasets.finding import listed, photographs, plain_stems
 from viewsmith.datasets.formats.colmap_files import import_pycolmap, save_model
 from viewsmith.datasets.sfm.pairing import PREVIEW_FEATURES, choose_pairs
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Progress, Report, ignore, progress_of
+from viewsmith.exchange.events import EventSink, Note, Progress, ignore, progress_of
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.images.decoding import exif_lens, image_size
 from viewsmith.images.limits import check_limit
@@ -42,7 +42,7 @@ class Solution:
     reprojection_error_px: float
 
 
-def solve_poses(photos: Path, folder: Path, report: Report = ignore) -> Solution:
+def solve_poses(photos: Path, folder: Path, report: EventSink = ignore) -> Solution:
     """Write a COLMAP dataset, with copies of the photographs that found their place."""
     pycolmap = import_pycolmap()
     pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
@@ -97,7 +97,7 @@ def _photographs(photos: Path, folder: Path) -> list[str]:
     return names
 
 
-def _in_batches(items: Sequence[_Item], size: int, stage: str, report: Report) -> Iterator[Sequence[_Item]]:
+def _in_batches(items: Sequence[_Item], size: int, stage: str, report: EventSink) -> Iterator[Sequence[_Item]]:
     """pycolmap tells no progress within a call."""
     report(Progress(stage, 0))
     started = time.monotonic()
@@ -107,7 +107,7 @@ def _in_batches(items: Sequence[_Item], size: int, stage: str, report: Report) -
         report(progress_of(stage, done, len(items), (time.monotonic() - started) / done))
 
 
-def _find_features(work: Path, groups: dict[Any, list[str]], report: Report) -> None:
+def _find_features(work: Path, groups: dict[Any, list[str]], report: EventSink) -> None:
     """Photographs of one size and one EXIF lens share a camera, which makes it far better determined."""
     pycolmap = import_pycolmap()
     members = [(key, name) for key, names in groups.items() for name in names]
@@ -126,7 +126,7 @@ def _find_features(work: Path, groups: dict[Any, list[str]], report: Report) -> 
                     camera_ids[key] = image.camera_id
 
 
-def _match(work: Path, names: list[str], report: Report) -> None:
+def _match(work: Path, names: list[str], report: EventSink) -> None:
     pycolmap = import_pycolmap()
     report(Progress("Matching", 0))
     with pycolmap.Database.open(work / "db") as database:
@@ -145,7 +145,7 @@ def _largest_features(database: Any, image_id: int) -> np.ndarray:
     return database.read_descriptors(image_id).data[largest]
 
 
-def _place_cameras(work: Path, count: int, report: Report) -> Any:
+def _place_cameras(work: Path, count: int, report: EventSink) -> Any:
     """The largest of the models that COLMAP finds."""
     pycolmap = import_pycolmap()
     options = pycolmap.IncrementalPipelineOptions(min_model_size=MIN_PHOTOGRAPHS, random_seed=0)

@@ -11,7 +11,16 @@ from viewsmith.kernels.cpu.compiler import thread_count
 from viewsmith.kernels.cpu.memory import aligned_zeros
 from viewsmith.kernels.cpu.ngp_network import TRANSPOSING, WORK_SIZE
 from viewsmith.kernels.cpu.ops import LANES
-from viewsmith.kernels.ngp_layout import FEATURES, OUTPUTS, SAMPLE_COLUMNS, WEIGHTS, Marching, Network, Shaping, Tape
+from viewsmith.kernels.ngp_layout import (
+    FEATURES,
+    OUTPUTS,
+    SAMPLE_COLUMNS,
+    WEIGHTS,
+    BackwardOptions,
+    Marching,
+    Network,
+    Tape,
+)
 
 
 def _arrays(fields: Any) -> Any:
@@ -43,14 +52,19 @@ def trace(network: Network, grid: Marching, rays: Tensor, tape: Tape | None, pix
 
 
 def backward(
-    network: Network, grid: Marching, tape: Tape, traced: tuple[Tensor, ...], shaping: Shaping, gradient: Network
+    network: Network,
+    grid: Marching,
+    tape: Tape,
+    traced: tuple[Tensor, ...],
+    options: BackwardOptions,
+    gradient: Network,
 ) -> None:
     shares = _shares(tape)
     transposed = np.take(network.weights.numpy(), TRANSPOSING, out=aligned_zeros(WEIGHTS))
     d_weights = aligned_zeros(shares, WEIGHTS)
     ngp_backward.backward(
-        _arrays(network), transposed, _arrays(tape), np.float32(grid.shell), tuple(part.numpy() for part in traced),
-        _arrays(shaping), aligned_zeros(shares, LANES, OUTPUTS), aligned_zeros(shares, WORK_SIZE),
+        _arrays(network), transposed, _arrays(tape), np.float32(grid.contracted), tuple(part.numpy() for part in traced),
+        _arrays(options), aligned_zeros(shares, LANES, OUTPUTS), aligned_zeros(shares, WORK_SIZE),
         np.zeros(shares, np.int64), d_weights, gradient.table.numpy(),
     )  # fmt: skip
     gradient.weights.add_(torch.from_numpy(d_weights.sum(axis=0)))

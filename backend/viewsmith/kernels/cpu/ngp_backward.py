@@ -10,7 +10,7 @@ from viewsmith.kernels.cpu.lanes import lane_numbers, load, load_quads, prefetch
 from viewsmith.kernels.cpu.ngp_forward import ray_of
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.formulas import marching, volume
-from viewsmith.kernels.ngp_layout import CHOSEN_COLUMNS, FEATURES, LEVELS, OUTPUTS, Network, Shaping, Tape
+from viewsmith.kernels.ngp_layout import CHOSEN_COLUMNS, FEATURES, LEVELS, OUTPUTS, BackwardOptions, Network, Tape
 
 _marching, _volume = bind(marching), bind(volume)
 
@@ -21,7 +21,7 @@ _DIRECTION, _POINT, _SLOT = 4, 8, 12
 @subroutine
 def _flush(job: tuple, queue: NDArray, first: int, work: NDArray, d_weights: NDArray) -> None:
     """Run the queued samples through the networks and back, into the block of `tape.chosen` from row `first`."""
-    network, transposed, tape, shell = job
+    network, transposed, tape, contracted = job
     for lane in range(LANES):
         for column in range(0, FEATURES, LANES):
             features = load(tape.features, np.int64(queue[lane, _SLOT]) * FEATURES + column)
@@ -37,7 +37,7 @@ def _flush(job: tuple, queue: NDArray, first: int, work: NDArray, d_weights: NDA
         quad = load_quads(work, net.INPUT_AT + column, lane_numbers() * FEATURES)
         for component in range(4):
             store(tape.chosen, at + (column + component) * LANES, quad[component])
-    located = _marching.locate(point[0], point[1], point[2], shell)
+    located = _marching.locate(point[0], point[1], point[2], contracted)
     for axis in range(3):
         store(tape.chosen, at + (FEATURES + axis) * LANES, located[axis])
 
@@ -55,7 +55,7 @@ def _networks_share(
     shares: int,
     job: tuple,
     traced: tuple,
-    shaping: Shaping,
+    options: BackwardOptions,
     queue: NDArray,
     work: NDArray,
     d_weights: NDArray,
@@ -71,19 +71,19 @@ def _networks_share(
         behind = weight_behind = moment_behind = np.float32(0)
         while slot >= 0:
             sample = tape.samples[slot]
-            distance, thickness, weight, left = sample[3], sample[4], sample[5], sample[6]
-            place = _volume.remoteness(distance)
+            distance, optical_depth, weight, left = sample[3], sample[4], sample[5], sample[6]
+            place = _volume.normalised_distance(distance)
             d_weight = d[0] * sample[0] + d[1] * sample[1] + d[2] * sample[2] + d[3] + d[4] * distance + d[5] * place
-            d_weight += shaping.distortion * _volume.distortion_gradient(
+            d_weight += options.distortion * _volume.distortion_gradient(
                 weight, place, pixels[ray, 3], pixels[ray, 5], weight_behind, moment_behind
             )
-            credit, boost = _volume.roulette(credit, weight, shaping.roulette)
+            credit, boost = _volume.roulette(credit, weight, options.roulette)
             if boost > 0:
                 prefetch(tape.features, slot * FEATURES)
                 prefetch(tape.features, slot * FEATURES + LANES)
-                row, boost = queue[count % LANES], boost * _volume.near_fade(distance, shaping.fade)
+                row, boost = queue[count % LANES], boost * _volume.gradient_scale(distance, options.fade)
                 _enqueue(row, rays[ray], sample, d, boost)
-                row[3], row[_SLOT] = boost * _volume.log_density_gradient(thickness, left, d_weight, behind), slot
+                row[3], row[_SLOT] = boost * _volume.log_density_gradient(optical_depth, left, d_weight, behind), slot
                 count += 1
                 if count % LANES == 0:
                     _flush(job, queue, start + count - LANES, work, d_weights)
@@ -112,9 +112,9 @@ def backward(
     network: Network,
     transposed: NDArray,
     tape: Tape,
-    shell: float,
+    contracted: float,
     traced: tuple,
-    shaping: Shaping,
+    options: BackwardOptions,
     queues: NDArray,
     works: NDArray,
     counts: NDArray,
@@ -124,9 +124,9 @@ def backward(
     """Threads first own rays and a row of `d_weights`, then whole levels of `d_table`."""
     shares = len(works)
     for share in numba.prange(shares):
-        job = network, transposed, tape, shell
+        job = network, transposed, tape, contracted
         counts[share] = _networks_share(
-            np.int64(share), shares, job, traced, shaping, queues[share], works[share], d_weights[share]
+            np.int64(share), shares, job, traced, options, queues[share], works[share], d_weights[share]
         )
     for share in numba.prange(shares):
         for level in range(np.int64(share), LEVELS, shares):

@@ -47,20 +47,20 @@ def _approach(rays: NDArray, first: int, grid: Marching, spans: NDArray) -> None
 
     `spans` gets the distance that each has come, and then the distance at which each ends.
     """
-    side, step, shell = np.int32(len(grid.clearance)), np.float32(grid.step), np.float32(grid.shell)
+    side, step, contracted = np.int32(len(grid.clearance)), np.float32(grid.step), np.float32(grid.contracted)
     for start in range(0, _RUN, LANES):
         rows = minimum(lane_numbers() + start, len(rays) - 1 - first) * RAY_COLUMNS
         ox, oy, oz, dx = load_quads(rays, first * RAY_COLUMNS, rows)
         dy, dz, jitter, _ = load_quads(rays, first * RAY_COLUMNS + 4, rows)
         _, _, near, far = load_quads(rays, first * RAY_COLUMNS + 6, rows)
-        enter, leave = _marching.span(ox, oy, oz, dx, dy, dz, shell)
+        enter, leave = _marching.span(ox, oy, oz, dx, dy, dz, contracted)
         distance, leave = maximum(enter, near) + jitter * step, minimum(leave, far)
         going = distance < leave
         while bits(going):
-            u, v, w, outness = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, shell)
+            u, v, w, outness = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, contracted)
             clearance = to_float(pick(grid.clearance, 0, where(going, _marching.cell(u, v, w, side), 0)))
             going &= clearance > 0.0
-            free = _marching.free_distance(u, v, w, dx, dy, dz, clearance, side, shell)
+            free = _marching.free_distance(u, v, w, dx, dy, dz, clearance, side, contracted)
             distance = where(going, distance + _marching.skip(free, clearance, outness, step, side), distance)
             going &= distance < leave
         store(spans, start, distance)
@@ -83,13 +83,13 @@ def _advance(ray: NDArray, grid: Marching, state: NDArray, lane: int) -> bool:
     ox, oy, oz, dx, dy, dz = ray[0], ray[1], ray[2], ray[3], ray[4], ray[5]
     distance = state[_NEXT, lane]
     while distance < state[_LEAVE, lane]:
-        u, v, w, outness = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, grid.shell)
+        u, v, w, outness = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, grid.contracted)
         clearance = np.float32(grid.clearance.flat[np.uint32(_marching.cell(u, v, w, side))])
         if clearance == 0:
             state[_U, lane], state[_V, lane], state[_W, lane] = u, v, w
             state[_DISTANCE, lane], state[_NEXT, lane] = distance, distance + _marching.stride(step, outness)
             return True
-        free = _marching.free_distance(u, v, w, dx, dy, dz, clearance, side, grid.shell)
+        free = _marching.free_distance(u, v, w, dx, dy, dz, clearance, side, grid.contracted)
         distance += _marching.skip(free, clearance, outness, step, side)
     return False
 
@@ -109,19 +109,19 @@ def _evaluate(network: Network, step: float, tape: Tape, slot: int, state: NDArr
     net.colour_hidden_layers(network.weights, work)
     logits = net.colour_logits(network.weights, work)
     red, green, blue = _volume.sigmoid(logits[0]), _volume.sigmoid(logits[1]), _volume.sigmoid(logits[2])
-    thickness = _volume.density(net.log_densities(work)) * step
+    optical_depth = _volume.density(net.log_densities(work)) * step
     distance, transmittance = load(state, _DISTANCE * LANES), load(state, _TRANSMITTANCE * LANES)
-    weight, left = _volume.absorb(transmittance, thickness)
+    weight, left = _volume.absorb(transmittance, optical_depth)
     store(state, _TRANSMITTANCE * LANES, left)
     _add(state, 0, weight * red)
     _add(state, 1, weight * green)
     _add(state, 2, weight * blue)
     _add(state, 3, weight)
     _add(state, 4, weight * distance)
-    _add(state, 5, weight * _volume.remoteness(distance))
+    _add(state, 5, weight * _volume.normalised_distance(distance))
     rows = lane_numbers() * SAMPLE_COLUMNS
     store_quads(tape.samples, slot * SAMPLE_COLUMNS, rows, (red, green, blue, distance))
-    store_quads(tape.samples, slot * SAMPLE_COLUMNS + 4, rows, (thickness, weight, left, left))
+    store_quads(tape.samples, slot * SAMPLE_COLUMNS + 4, rows, (optical_depth, weight, left, left))
 
 
 @subroutine

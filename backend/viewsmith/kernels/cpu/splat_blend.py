@@ -14,7 +14,7 @@ from viewsmith.kernels.cpu.lanes import get, pick, put
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.cpu.splat_lanes import load_numbers, load_rows, store_rows
 from viewsmith.kernels.cpu.splat_order import LOWER_PATCHES, OFFSETS, ORDER, UPPER_PATCHES
-from viewsmith.kernels.cpu.splat_projection import TILE, Pairs
+from viewsmith.kernels.cpu.splat_projection import TILE, Intersections
 from viewsmith.kernels.formulas import splat_blend
 from viewsmith.kernels.formulas.splat_layout import SUMS_STRIDE
 
@@ -26,8 +26,8 @@ _COLUMNS = _BEHIND + PATCHES * LANES
 _ROWS = _COLUMNS + 8 * LANES
 CANVAS = _ROWS + 8 * LANES
 _LISTED = 192  # Strokes are blended once this many are listed.
-STROKE_MARGIN = _LISTED + 2 * PATCHES
-STROKE_COUNT = 4  # Among a tile's totals, after the loss's four. It measures the work done.
+FRAGMENT_MARGIN = _LISTED + 2 * PATCHES
+FRAGMENT_COUNT = 4  # Among a tile's totals, after the loss's four. It measures the work done.
 
 _blend = bind(splat_blend)
 
@@ -39,11 +39,11 @@ class Scratch(NamedTuple):
     entries: Any
     buckets: Any
     listed: Any  # Strokes about to be blended, as entry * PATCHES + patch
-    strokes: Any  # Those that showed, for the way back
+    fragments: Any  # Those that showed, for the way back
     alphas: Any  # [strokes, LANES]
 
 
-class Lesson(NamedTuple):
+class TrainBuffers(NamedTuple):
     rgba: Any  # [height, width], a pixel to an int32
     valid: Any  # The same shape, or empty
     depth: Any  # The same shape, or empty
@@ -79,9 +79,9 @@ def _whitened(canvas: Any, patch: int, splat: Any) -> Any:
 
 
 @subroutine
-def _paint(projected: Any, count: int, open_patches: int, cutoff: Any, scratch: Scratch, recording: bool) -> int:
+def _forward(projected: Any, count: int, open_patches: int, cutoff: Any, scratch: Scratch, recording: bool) -> int:
     """Front to back. Returns how many strokes it recorded, or -1 if there is no room for them."""
-    canvas, entries, _, listed, strokes, alphas = scratch
+    canvas, entries, _, listed, fragments, alphas = scratch
     stride, position, recorded = entries.shape[1], 0, 0
     while position < count and open_patches:
         waiting = 0
@@ -99,94 +99,102 @@ def _paint(projected: Any, count: int, open_patches: int, cutoff: Any, scratch: 
                 if not patches:
                     break
             waiting = end
-        if recorded + waiting >= len(strokes):
+        if recorded + waiting >= len(fragments):
             return -1
         for index in range(waiting):
-            stroke = get(listed, index)
-            patch = stroke & PATCHES - 1
-            splat = load_numbers(projected, get(entries, OFFSETS * stride + (stroke >> 6)), 11)
+            fragment = get(listed, index)
+            patch = fragment & PATCHES - 1
+            splat = load_numbers(projected, get(entries, OFFSETS * stride + (fragment >> 6)), 11)
             u, v = _whitened(canvas, patch, splat)
             power, under = _blend.exponent(u, v, splat[5]), load_rows(canvas, patch * _PATCH, 5)
             is_open = under[4] > cutoff
             shows, alpha = _blend.alpha(power, splat_lanes.exp2(power), is_open)
-            light, transmittance = _blend.add(under[:4], under[4], alpha, (splat[8], splat[9], splat[10], splat[6]))
-            store_rows(canvas, patch * _PATCH, (light[0], light[1], light[2], light[3], transmittance))
+            accumulated, transmittance = _blend.add(
+                under[:4], under[4], alpha, (splat[8], splat[9], splat[10], splat[6])
+            )
+            store_rows(
+                canvas, patch * _PATCH, (accumulated[0], accumulated[1], accumulated[2], accumulated[3], transmittance)
+            )
             open_patches &= ~((lanes.bits(transmittance > cutoff) == 0) << patch)
             if recording:
                 lanes.store(alphas, recorded * LANES, alpha)
-                put(strokes, recorded, stroke)
+                put(fragments, recorded, fragment)
                 recorded += lanes.bits(shows) != 0
     return recorded
 
 
 @subroutine
-def _develop(canvas: Any, left: int, top: int, width: int, height: int, rgba: Any, depth: Any) -> None:
+def _write_pixels(canvas: Any, left: int, top: int, width: int, height: int, rgba: Any, depth: Any) -> None:
     """The images have one pixel to spare, which takes whatever lies outside them."""
     for patch in range(PATCHES):
         x, y = _pixels(patch, left, top)
         offsets = ops.where((x < width) & (y < height), y * width + x, width * height)
-        painted = load_rows(canvas, patch * _PATCH, 5)
-        colour, mean_depth = _blend.pixel(painted[:4], painted[4])
+        blended = load_rows(canvas, patch * _PATCH, 5)
+        colour, mean_depth = _blend.pixel(blended[:4], blended[4])
         lanes.store_quads(rgba, 0, offsets * 4, colour)
         lanes.place(depth, 0, offsets, mean_depth)
 
 
 @subroutine
-def _judge(canvas: Any, tile: int, left: int, top: int, width: int, height: int, lesson: Lesson) -> None:
+def _loss_backward(canvas: Any, tile: int, left: int, top: int, width: int, height: int, buffers: TrainBuffers) -> None:
     """Replace the canvas's light by the loss's gradient."""
-    rgba, masks, depths, loss, _, tile_totals = lesson
-    stride, shrink = rgba.shape[1], int(loss[8])
-    nil, share = lanes.full(0), ops.to_float(1 / shrink**2)
+    rgba, masks, depths, loss, _, tile_totals = buffers
+    stride, downscale = rgba.shape[1], int(loss[8])
+    nil, share = lanes.full(0), ops.to_float(1 / downscale**2)
     totals = nil, nil, nil, nil
     for patch in range(PATCHES):
         x, y = _pixels(patch, left, top)
         valid = (x < width) & (y < height)
-        offsets = ops.where(valid, (y * stride + x) * shrink, 0)
+        offsets = ops.where(valid, (y * stride + x) * downscale, 0)
         target, depth, known = (nil, nil, nil, nil), nil, valid
-        for row in range(0, shrink * stride, stride):
-            for sample in range(row, row + shrink):
+        for row in range(0, downscale * stride, stride):
+            for sample in range(row, row + downscale):
                 target = _blend.add_sample(target, pick(rgba, sample, offsets), share)
                 if masks.size:
                     valid &= pick(masks, sample, offsets) > 0
                 if depths.size:
                     sampled = pick(depths, sample, offsets)
                     depth, known = depth + sampled * share, known & (sampled > 0.0)
-        painted = load_rows(canvas, patch * _PATCH, 5)
+        blended = load_rows(canvas, patch * _PATCH, 5)
         depth = ops.where(known, depth, 0.0)
-        by_light, behind, parts = _blend.loss(painted[:4], painted[4], target, depth, valid, load_numbers(loss, 0, 8))
-        store_rows(canvas, patch * _PATCH, by_light)
+        d_accumulated, behind, parts = _blend.loss(
+            blended[:4], blended[4], target, depth, valid, load_numbers(loss, 0, 8)
+        )
+        store_rows(canvas, patch * _PATCH, d_accumulated)
         lanes.store(canvas, _BEHIND + patch * LANES, behind)
         totals = totals[0] + parts[0], totals[1] + parts[1], totals[2] + parts[2], totals[3] + parts[3]
     lanes.store(tile_totals, tile * LANES, splat_lanes.totals(totals))
 
 
 @subroutine
-def _unpaint(projected: Any, pairs: Pairs, start: int, recorded: int, scratch: Scratch, pair_sums: Any) -> None:
+def _backward(
+    projected: Any, pairs: Intersections, start: int, recorded: int, scratch: Scratch, pair_sums: Any
+) -> None:
     """Back to front, summing each splat's gradients over the tile."""
-    canvas, entries, _, _, strokes, alphas = scratch
+    canvas, entries, _, _, fragments, alphas = scratch
     by_tile, tiles, nil = pairs.by_tile, pairs.tiles, lanes.full(0)
     index = recorded - 1
     while index >= 0:
-        stroke = get(strokes, index)
-        entry = stroke >> 6
+        fragment = get(fragments, index)
+        entry = fragment >> 6
         splat = load_numbers(projected, get(entries, OFFSETS * entries.shape[1] + entry), 11)
         sums = nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil
-        lanes.prefetch(pair_sums, get(by_tile, start + (get(strokes, max(index - 32, 0)) >> 6)) * SUMS_STRIDE)
+        lanes.prefetch(pair_sums, get(by_tile, start + (get(fragments, max(index - 32, 0)) >> 6)) * SUMS_STRIDE)
         while True:
-            patch = stroke & PATCHES - 1
+            patch = fragment & PATCHES - 1
             over, behind = load_rows(canvas, patch * _PATCH, 5), lanes.load(canvas, _BEHIND + patch * LANES)
-            behind, transmittance, weight, pull = _blend.remove(
+            behind, transmittance, weight, d_log_alpha = _blend.remove(
                 over[:4], behind, over[4], lanes.load(alphas, index * LANES), (splat[8], splat[9], splat[10], splat[6])
             )
             lanes.store(canvas, patch * _PATCH + 4 * LANES, transmittance)
             lanes.store(canvas, _BEHIND + patch * LANES, behind)
             u, v = _whitened(canvas, patch, splat)
-            sums = _blend.gather(sums, u, v, weight, pull, over[:4])
+            sums = _blend.gather(sums, u, v, weight, d_log_alpha, over[:4])
             index -= 1
             if index < 0:
                 break
-            stroke = get(strokes, index)
-            if stroke >> 6 != entry:
+            fragment = get(fragments, index)
+            if fragment >> 6 != entry:
                 break
         pair = get(by_tile, start + entry)
         lanes.store(pair_sums, pair * SUMS_STRIDE, splat_lanes.totals(sums))
@@ -197,17 +205,19 @@ def _unpaint(projected: Any, pairs: Pairs, start: int, recorded: int, scratch: S
 def _blend_tiles(
     thread: int,
     projected: Any,
-    pairs: Pairs,
+    pairs: Intersections,
     frame: Any,
     cutoff: Any,
     all_scratch: Scratch,
-    lesson: Lesson,
+    buffers: TrainBuffers,
     rgba: Any,
     depth: Any,
     queue: Any,
 ) -> None:
-    canvas, entries, buckets, listed, strokes, alphas = all_scratch
-    scratch = Scratch(canvas[thread], entries[thread], buckets[thread], listed[thread], strokes[thread], alphas[thread])
+    canvas, entries, buckets, listed, fragments, alphas = all_scratch
+    scratch = Scratch(
+        canvas[thread], entries[thread], buckets[thread], listed[thread], fragments[thread], alphas[thread]
+    )
     width, height, learning = frame[0], frame[1], rgba.size == 0
     across = (width + TILE - 1) // TILE
     while True:
@@ -222,33 +232,33 @@ def _blend_tiles(
         if count:
             splat_order.describe(projected, pairs.splats, pairs.by_tile, start, count, left, top, scratch.entries)
             splat_order.sort_by_depth(scratch.entries, count, scratch.buckets)
-            recorded = _paint(projected, count, inside, cutoff, scratch, learning)
+            recorded = _forward(projected, count, inside, cutoff, scratch, learning)
         if recorded < 0:
             queue[1] = 1
         elif learning:
-            _judge(scratch.canvas, tile, left, top, width, height, lesson)
-            put(lesson.tile_totals, tile * LANES + STROKE_COUNT, recorded)
-            _unpaint(projected, pairs, start, recorded, scratch, lesson.pair_sums)
+            _loss_backward(scratch.canvas, tile, left, top, width, height, buffers)
+            put(buffers.tile_totals, tile * LANES + FRAGMENT_COUNT, recorded)
+            _backward(projected, pairs, start, recorded, scratch, buffers.pair_sums)
         else:
-            _develop(scratch.canvas, left, top, width, height, rgba, depth)
+            _write_pixels(scratch.canvas, left, top, width, height, rgba, depth)
 
 
 @parallel_kernel
 def blend(
     projected: Any,
-    pairs: Pairs,
+    pairs: Intersections,
     frame: Any,
     cutoff: Any,
     scratch: Scratch,
-    lesson: Lesson,
+    buffers: TrainBuffers,
     rgba: Any,
     depth: Any,
     queue: Any,
 ) -> None:
-    """Render into `rgba` and `depth` or, if they are empty, learn the `lesson`.
+    """Render into `rgba` and `depth` or, if they are empty, learn the `buffers`.
 
     `frame` is the width, the height and then the tiles in the order to take them. If `queue[1]` comes back set, the
     scratch needs room for more strokes; calling again is harmless.
     """
     for thread in numba.prange(len(scratch.canvas)):
-        _blend_tiles(thread, projected, pairs, frame, cutoff, scratch, lesson, rgba, depth, queue)
+        _blend_tiles(thread, projected, pairs, frame, cutoff, scratch, buffers, rgba, depth, queue)

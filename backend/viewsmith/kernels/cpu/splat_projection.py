@@ -22,7 +22,7 @@ BATCH = 64  # Blocks that a thread claims at a time
 _harmonics, _colour, _projection, _vectors = map(bind, (harmonics, splat_colour, splat_projection, vectors))
 
 
-class Pairs(NamedTuple):
+class Intersections(NamedTuple):
     block_starts: Any  # [blocks + 1], the first pair of each block of splats
     splats: Any  # [pairs]
     tiles: Any  # [pairs]; blending turns those that showed to -1
@@ -31,9 +31,9 @@ class Pairs(NamedTuple):
 
 
 @inlined
-def load_sight(sight: Any) -> Any:
+def load_raster(raster: Any) -> Any:
     """The formulas' camera, the number of harmonics, the share of splats kept, and the seed that draws them."""
-    rows = load_numbers(sight, 0, 23)
+    rows = load_numbers(raster, 0, 23)
     return (rows[0:4], rows[4:8], rows[8:12], rows[12:16], rows[16:20]), int(rows[20]), rows[21], int(rows[22])
 
 
@@ -66,11 +66,11 @@ def sum_harmonics(parameters: Any, block: int, basis: Any, count: int) -> Any:
 
 
 @subroutine
-def _project_block(block: int, parameters: Any, sight: Any, projected: Any, spans: Any) -> int:
-    (camera, count, kept, seed), geometry = load_sight(sight), load_geometry(parameters, block)
+def _project_block(block: int, parameters: Any, raster: Any, projected: Any, spans: Any) -> int:
+    (camera, count, keep_probability, seed), geometry = load_raster(raster), load_geometry(parameters, block)
     prefetch_rows(parameters, block + 1, 0, HARMONICS + 3 * count)
     visible, shape, box = _projection.footprint(geometry, camera)
-    visible &= _projection.is_kept(lanes.lane_numbers() + block * BLOCK, seed, kept)
+    visible &= _projection.is_kept(lanes.lane_numbers() + block * BLOCK, seed, keep_probability)
     if not lanes.bits(visible):
         return 0
     unit, _ = _colour.direction(geometry[0], camera)
@@ -92,26 +92,26 @@ def _project_block(block: int, parameters: Any, sight: Any, projected: Any, span
 
 
 @subroutine
-def _project_blocks(parameters: Any, sight: Any, projected: Any, spans: Any, block_pairs: Any, queue: Any) -> None:
+def _project_blocks(parameters: Any, raster: Any, projected: Any, spans: Any, block_pairs: Any, queue: Any) -> None:
     while True:
         first = splat_lanes.claim(queue, 0) * BATCH
         if first >= len(parameters):
             return
         for block in range(first, min(first + BATCH, len(parameters))):
-            put(block_pairs, block, _project_block(block, parameters, sight, projected, spans))
+            put(block_pairs, block, _project_block(block, parameters, raster, projected, spans))
 
 
 @parallel_kernel
 def project(
-    parameters: Any, sight: Any, projected: Any, spans: Any, block_pairs: Any, queue: Any, threads: int
+    parameters: Any, raster: Any, projected: Any, spans: Any, block_pairs: Any, queue: Any, threads: int
 ) -> None:
     """`spans` gets each splat's first tile, tile columns and tile count, and `block_pairs` each block's total."""
     for _ in numba.prange(threads):
-        _project_blocks(parameters, sight, projected, spans, block_pairs, queue)
+        _project_blocks(parameters, raster, projected, spans, block_pairs, queue)
 
 
 @subroutine
-def _list_pairs(first: int, last: int, spans: Any, tiles_across: int, pairs: Pairs, counts: Any) -> None:
+def _intersect_tiles(first: int, last: int, spans: Any, tiles_across: int, pairs: Intersections, counts: Any) -> None:
     splats, tiles = pairs.splats, pairs.tiles
     pair = get(pairs.block_starts, first)
     for block in range(first, last):
@@ -134,7 +134,7 @@ def _list_pairs(first: int, last: int, spans: Any, tiles_across: int, pairs: Pai
 
 
 @subroutine
-def _file_pairs(first: int, last: int, pairs: Pairs, places: Any) -> None:
+def _file_pairs(first: int, last: int, pairs: Intersections, places: Any) -> None:
     tiles, by_tile = pairs.tiles, pairs.by_tile
     for pair in range(get(pairs.block_starts, first), get(pairs.block_starts, last)):
         tile = get(tiles, pair)
@@ -143,13 +143,15 @@ def _file_pairs(first: int, last: int, pairs: Pairs, places: Any) -> None:
 
 
 @parallel_kernel
-def list_pairs(spans: Any, tiles_across: int, pairs: Pairs, shares: Any, counts: Any, filing: bool) -> None:
+def intersect_tiles(
+    spans: Any, tiles_across: int, pairs: Intersections, shares: Any, counts: Any, filing: bool
+) -> None:
     """Each thread takes the blocks between two `shares`: first to count its pairs by tile, then for `filing` them."""
     for thread in numba.prange(len(counts)):
         if filing:
             _file_pairs(shares[thread], shares[thread + 1], pairs, counts[thread])
         else:
-            _list_pairs(shares[thread], shares[thread + 1], spans, tiles_across, pairs, counts[thread])
+            _intersect_tiles(shares[thread], shares[thread + 1], spans, tiles_across, pairs, counts[thread])
 
 
 @kernel

@@ -13,53 +13,61 @@ from viewsmith.kernels.cpu import splat_blend, splat_order, splat_projection, sp
 from viewsmith.kernels.cpu.compiler import thread_count
 from viewsmith.kernels.cpu.memory import aligned_zeros
 from viewsmith.kernels.cpu.ops import LANES
-from viewsmith.kernels.cpu.splat_blend import Lesson, Scratch
-from viewsmith.kernels.cpu.splat_projection import TILE, Pairs
+from viewsmith.kernels.cpu.splat_blend import Scratch, TrainBuffers
+from viewsmith.kernels.cpu.splat_projection import TILE, Intersections
 from viewsmith.kernels.formulas.splat_layout import BLOCK, PROJECTED, SUMS_STRIDE
-from viewsmith.kernels.splats import Loss, Rates, Sight, Target
+from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target
 
 _NO_FLOATS = np.empty((0, 0), np.float32)
-_NO_LESSON = Lesson(
+_NO_TRAINING = TrainBuffers(
     np.empty((0, 0), np.int32), np.empty((0, 0), np.uint8), _NO_FLOATS, _NO_FLOATS.ravel(), _NO_FLOATS, _NO_FLOATS
 )
 
 
-def _numbers(sight: Sight) -> NDArray[np.float32]:
-    return np.array([*chain(*sight.numbers()), sight.harmonics, sight.kept, sight.seed], np.float32)
+def _numbers(raster: RasterSettings) -> NDArray[np.float32]:
+    return np.array(
+        [*chain(*raster.numbers()), raster.harmonics, raster.keep_probability, raster.dropout_seed], np.float32
+    )
 
 
 class CpuRasteriser:
     def __init__(self) -> None:
         self._buffers: dict[str, NDArray[Any]] = {}
-        self._stroke_room = 16 * splat_blend.STROKE_MARGIN
+        self._fragment_room = 16 * splat_blend.FRAGMENT_MARGIN
 
-    def render(self, parameters: Tensor, sight: Sight) -> tuple[Tensor, Tensor]:
-        height, width = sight.camera.height, sight.camera.width
+    def render(self, parameters: Tensor, raster: RasterSettings) -> tuple[Tensor, Tensor]:
+        height, width = raster.camera.height, raster.camera.width
         rgba, depth = aligned_zeros(height * width + 1, 4), aligned_zeros(height * width + 1, 1)
-        projected, pairs = self._project(parameters.numpy(), sight)
-        self._blend(projected, pairs, sight, _NO_LESSON, rgba, depth)
+        projected, pairs = self._project(parameters.numpy(), raster)
+        self._blend(projected, pairs, raster, _NO_TRAINING, rgba, depth)
         return torch.from_numpy(rgba[:-1]).view(height, width, 4), torch.from_numpy(depth[:-1]).view(height, width)
 
-    def learn(
-        self, parameters: Tensor, state: Tensor, sight: Sight, target: Target, loss: Loss, rates: Rates
+    def train_step(
+        self,
+        parameters: Tensor,
+        state: Tensor,
+        raster: RasterSettings,
+        target: Target,
+        loss: LossWeights,
+        rates: OptimiserParams,
     ) -> Tensor:
         blocks = parameters.numpy()
-        projected, pairs = self._project(blocks, sight)
-        lesson = Lesson(
+        projected, pairs = self._project(blocks, raster)
+        buffers = TrainBuffers(
             target.rgba.numpy().view(np.int32)[..., 0],
-            _NO_LESSON.valid if target.valid is None else target.valid.numpy().view(np.uint8),
-            _NO_LESSON.depth if target.depth is None else target.depth.numpy(),
-            np.array([*loss, target.shrink], np.float32),
+            _NO_TRAINING.valid if target.valid is None else target.valid.numpy().view(np.uint8),
+            _NO_TRAINING.depth if target.depth is None else target.depth.numpy(),
+            np.array([*loss, target.downscale], np.float32),
             self._buffer("pair sums", (len(pairs.splats), SUMS_STRIDE)),
             self._buffer("tile totals", (len(pairs.tile_starts) - 1, LANES)),
         )
-        self._blend(projected, pairs, sight, lesson, _NO_FLOATS, _NO_FLOATS)
-        self._update(blocks, state.numpy(), sight, rates, pairs, lesson.pair_sums)
-        return torch.from_numpy(lesson.tile_totals.sum(0)[:4])
+        self._blend(projected, pairs, raster, buffers, _NO_FLOATS, _NO_FLOATS)
+        self._update(blocks, state.numpy(), raster, rates, pairs, buffers.pair_sums)
+        return torch.from_numpy(buffers.tile_totals.sum(0)[:4])
 
-    def take(self, blocks: Tensor, indices: Tensor) -> Tensor:
+    def gather(self, blocks: Tensor, indices: Tensor) -> Tensor:
         taken = aligned_zeros(len(indices) // BLOCK, *blocks.shape[1:])
-        splat_update.take(blocks.numpy(), indices.to(torch.int32).numpy(), taken)
+        splat_update.gather(blocks.numpy(), indices.to(torch.int32).numpy(), taken)
         return torch.from_numpy(taken)
 
     def _buffer(self, name: str, shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
@@ -69,55 +77,61 @@ class CpuRasteriser:
             self._buffers[name] = aligned_zeros(size + size // 2 + LANES, dtype=dtype)
         return self._buffers[name][:size].reshape(shape)
 
-    def _project(self, blocks: NDArray[Any], sight: Sight) -> tuple[NDArray[Any], Pairs]:
+    def _project(self, blocks: NDArray[Any], raster: RasterSettings) -> tuple[NDArray[Any], Intersections]:
         threads, count = thread_count(), len(blocks)
         projected = self._buffer("projected", (count * BLOCK, PROJECTED))
         spans = self._buffer("spans", (count, 3, BLOCK), np.int32)
         starts, queue = np.zeros(count + 1, np.int64), np.zeros(1, np.int64)
-        splat_projection.project(blocks, _numbers(sight), projected, spans, starts[1:], queue, threads)
+        splat_projection.project(blocks, _numbers(raster), projected, spans, starts[1:], queue, threads)
         total = int(np.cumsum(starts, out=starts)[-1])
         if total >= 2**31:
             raise MemoryError
-        across, down = -(-sight.camera.width // TILE), -(-sight.camera.height // TILE)
+        across, down = -(-raster.camera.width // TILE), -(-raster.camera.height // TILE)
         splats, tiles, by_tile = (self._buffer(name, (total,), np.int32) for name in ("splats", "tiles", "by tile"))
-        pairs = Pairs(starts, splats, tiles, by_tile, np.empty(across * down + 1, np.int64))
+        pairs = Intersections(starts, splats, tiles, by_tile, np.empty(across * down + 1, np.int64))
         shares = np.searchsorted(starts, np.arange(threads + 1) * total // threads)
         counts = np.zeros((threads, across * down), np.int32)
-        splat_projection.list_pairs(spans, across, pairs, shares, counts, False)
+        splat_projection.intersect_tiles(spans, across, pairs, shares, counts, False)
         splat_projection.counts_to_places(counts, pairs.tile_starts)
-        splat_projection.list_pairs(spans, across, pairs, shares, counts, True)
+        splat_projection.intersect_tiles(spans, across, pairs, shares, counts, True)
         return projected, pairs
 
     def _blend(
         self,
         projected: NDArray[Any],
-        pairs: Pairs,
-        sight: Sight,
-        lesson: Lesson,
+        pairs: Intersections,
+        raster: RasterSettings,
+        buffers: TrainBuffers,
         rgba: NDArray[Any],
         depth: NDArray[Any],
     ) -> None:
         threads, counts = thread_count(), np.diff(pairs.tile_starts)
-        frame = np.concatenate([[sight.camera.width, sight.camera.height], np.arange(len(counts))])
+        frame = np.concatenate([[raster.camera.width, raster.camera.height], np.arange(len(counts))])
         entry_room = (int(counts.max()) // LANES + 2) * LANES
         while True:
             scratch = Scratch(
                 self._buffer("canvas", (threads, splat_blend.CANVAS)),
                 self._buffer("entries", (threads, splat_order.ENTRY_ROWS, entry_room), np.int32),
                 self._buffer("buckets", (threads, 3 * splat_order.BUCKETS), np.int32),
-                self._buffer("listed", (threads, splat_blend.STROKE_MARGIN), np.int32),
-                self._buffer("strokes", (threads, self._stroke_room), np.int32),
-                self._buffer("alphas", (threads, self._stroke_room * LANES)),
+                self._buffer("listed", (threads, splat_blend.FRAGMENT_MARGIN), np.int32),
+                self._buffer("strokes", (threads, self._fragment_room), np.int32),
+                self._buffer("alphas", (threads, self._fragment_room * LANES)),
             )
             queue = np.zeros(2, np.int64)
-            splat_blend.blend(projected, pairs, frame, np.float32(sight.cutoff), scratch, lesson, rgba, depth, queue)
+            splat_blend.blend(projected, pairs, frame, np.float32(raster.cutoff), scratch, buffers, rgba, depth, queue)
             if not queue[1]:
                 return
-            self._stroke_room *= 4
+            self._fragment_room *= 4
 
     def _update(
-        self, blocks: NDArray[Any], state: NDArray[Any], sight: Sight, rates: Rates, pairs: Pairs, sums: NDArray[Any]
+        self,
+        blocks: NDArray[Any],
+        state: NDArray[Any],
+        raster: RasterSettings,
+        rates: OptimiserParams,
+        pairs: Intersections,
+        sums: NDArray[Any],
     ) -> None:
         scratch = self._buffer("block sums", (thread_count(), BLOCK * SUMS_STRIDE))
         numbers, queue = np.array(rates, np.float32), np.zeros(1, np.int64)
-        splat_update.update(blocks, state, _numbers(sight), numbers, pairs, sums, scratch, queue)
+        splat_update.update(blocks, state, _numbers(raster), numbers, pairs, sums, scratch, queue)

@@ -10,24 +10,24 @@ from viewsmith.kernels.cpu.lanes import get
 from viewsmith.kernels.cpu.splat_lanes import load_numbers, load_rows, store_rows
 from viewsmith.kernels.cpu.splat_projection import (
     BATCH,
-    Pairs,
+    Intersections,
     harmonic_offset,
     load_geometry,
-    load_sight,
+    load_raster,
     prefetch_rows,
     sum_harmonics,
 )
 from viewsmith.kernels.formulas import harmonics, splat_colour, splat_descent, splat_projection, vectors
 from viewsmith.kernels.formulas.splat_layout import (
+    ABSGRAD,
+    BIAS_CORRECTION,
     BLOCK,
+    EXP_AVG,
+    EXP_AVG_SQ,
     HARMONICS,
-    MEANS,
     PARAMETER_ROWS,
-    SQUARES,
     STATE_ROWS,
-    STRAIN,
     SUMS_STRIDE,
-    WARMTH,
 )
 
 _harmonics, _colour, _descent = map(bind, (harmonics, splat_colour, splat_descent))
@@ -35,7 +35,7 @@ _projection, _vectors = map(bind, (splat_projection, vectors))
 
 
 @inlined
-def _collect(block: int, pairs: Pairs, pair_sums: Any, scratch: Any) -> bool:
+def _collect(block: int, pairs: Intersections, pair_sums: Any, scratch: Any) -> bool:
     """Add up each splat's pairs, a row of `scratch` to a splat. Returns whether any showed."""
     end, found = get(pairs.block_starts, block + 1), 0
     for first in range(get(pairs.block_starts, block), end, BLOCK):
@@ -53,35 +53,40 @@ def _collect(block: int, pairs: Pairs, pair_sums: Any, scratch: Any) -> bool:
 
 
 @subroutine
-def _update_block(block: int, parameters: Any, state: Any, sight: Any, rate_numbers: Any, scratch: Any) -> None:
+def _update_block(block: int, parameters: Any, state: Any, raster: Any, rate_numbers: Any, scratch: Any) -> None:
     sums = splat_lanes.transposed(load_rows(scratch, 0, 16))
-    camera, count, _, _ = load_sight(sight)
+    camera, count, _, _ = load_raster(raster)
     geometry, rates = load_geometry(parameters, block), load_numbers(rate_numbers, 0, 12)
     prefetch_rows(state, block, 0, STATE_ROWS)
-    shows, seen = sums[11] > 0.0, _projection.observe(geometry, camera)
+    shows, seen = sums[11] > 0.0, _projection.project(geometry, camera)
 
     unit, nearness = _colour.direction(geometry[0], camera)
     basis, slopes = _harmonics.basis(*unit), _colour.basis_slopes(*unit)
-    by_colour = _colour.unclamped(sum_harmonics(parameters, block, basis, count), sums[6:9])
-    by_direction = slopes[0]
+    d_colour = _colour.unclamped(sum_harmonics(parameters, block, basis, count), sums[6:9])
+    d_direction = slopes[0]
     for function in range(1, 16):
         if function < count:
-            pull = _vectors.dot(load_rows(parameters, harmonic_offset(block, function), 3), by_colour)
-            by_direction = _vectors.plus_scaled(by_direction, slopes[function], pull)
-    through_colour = _colour.position_gradient(unit, nearness, by_direction)
-    by_geometry = _projection.gradients(seen, camera, sums)
-    store_rows(scratch, 0, _descent.flattened(seen, by_geometry, through_colour, by_colour))
+            d_log_alpha = _vectors.dot(load_rows(parameters, harmonic_offset(block, function), 3), d_colour)
+            d_direction = _vectors.plus_scaled(d_direction, slopes[function], d_log_alpha)
+    through_colour = _colour.position_gradient(unit, nearness, d_direction)
+    d_geometry = _projection.gradients(seen, camera, sums)
+    store_rows(scratch, 0, _descent.flattened(seen, d_geometry, through_colour, d_colour))
 
     prefetch_rows(parameters, block + 1, 0, HARMONICS + 3 * count)
     own = block * STATE_ROWS * BLOCK
-    warmth = _descent.warmed(lanes.load(state, own + WARMTH * BLOCK), shows, rates)
-    lanes.store(state, own + WARMTH * BLOCK, warmth)
-    tallies = load_rows(state, own + STRAIN * BLOCK, 3)
-    store_rows(state, own + STRAIN * BLOCK, _descent.tallied(tallies, seen, sums, shows))
+    bias_correction = _descent.bias_corrected(lanes.load(state, own + BIAS_CORRECTION * BLOCK), shows, rates)
+    lanes.store(state, own + BIAS_CORRECTION * BLOCK, bias_correction)
+    tallies = load_rows(state, own + ABSGRAD * BLOCK, 3)
+    store_rows(state, own + ABSGRAD * BLOCK, _descent.densify_stats(tallies, seen, sums, shows))
     for row in range(0, 13 * BLOCK, BLOCK):
-        means, squares = own + MEANS * BLOCK + row, own + SQUARES * BLOCK + row
+        means, squares = own + EXP_AVG * BLOCK + row, own + EXP_AVG_SQ * BLOCK + row
         move, mean, square = _descent.unit_step(
-            lanes.load(scratch, row), lanes.load(state, means), lanes.load(state, squares), shows, warmth, rates
+            lanes.load(scratch, row),
+            lanes.load(state, means),
+            lanes.load(state, squares),
+            shows,
+            bias_correction,
+            rates,
         )
         lanes.store(scratch, row, move)
         lanes.store(state, means, mean)
@@ -95,8 +100,8 @@ def _update_block(block: int, parameters: Any, state: Any, sight: Any, rate_numb
     for channel in range(3):
         at = harmonic_offset(block, 0) + channel * BLOCK
         lanes.store(parameters, at, lanes.load(parameters, at) + moves[10 + channel] * rates[5])
-        square = lanes.load(state, own + (SQUARES + 10 + channel) * BLOCK)
-        move = _descent.harmonic_move(by_colour[channel], square, shows, warmth, rates)
+        square = lanes.load(state, own + (EXP_AVG_SQ + 10 + channel) * BLOCK)
+        move = _descent.harmonic_move(d_colour[channel], square, shows, bias_correction, rates)
         for function in range(1, 16):
             if function < count:
                 at = harmonic_offset(block, function) + channel * BLOCK
@@ -107,7 +112,7 @@ def _update_block(block: int, parameters: Any, state: Any, sight: Any, rate_numb
 
 @subroutine
 def _update_blocks(
-    parameters: Any, state: Any, sight: Any, rates: Any, pairs: Pairs, sums: Any, scratch: Any, queue: Any
+    parameters: Any, state: Any, raster: Any, rates: Any, pairs: Intersections, sums: Any, scratch: Any, queue: Any
 ) -> None:
     while True:
         first = splat_lanes.claim(queue, 0) * BATCH
@@ -115,19 +120,19 @@ def _update_blocks(
             return
         for block in range(first, min(first + BATCH, len(parameters))):
             if _collect(block, pairs, sums, scratch):
-                _update_block(block, parameters, state, sight, rates, scratch)
+                _update_block(block, parameters, state, raster, rates, scratch)
 
 
 @parallel_kernel
 def update(
-    parameters: Any, state: Any, sight: Any, rates: Any, pairs: Pairs, sums: Any, scratch: Any, queue: Any
+    parameters: Any, state: Any, raster: Any, rates: Any, pairs: Intersections, sums: Any, scratch: Any, queue: Any
 ) -> None:
     for thread in numba.prange(len(scratch)):
-        _update_blocks(parameters, state, sight, rates, pairs, sums, scratch[thread], queue)
+        _update_blocks(parameters, state, raster, rates, pairs, sums, scratch[thread], queue)
 
 
 @parallel_kernel
-def take(blocks: Any, indices: Any, taken: Any) -> None:
+def gather(blocks: Any, indices: Any, taken: Any) -> None:
     rows = blocks.shape[1]
     for block in numba.prange(len(taken)):
         chosen = lanes.load(indices, block * BLOCK)

@@ -1,6 +1,6 @@
 """Stepping along a ray through the occupancy grid.
 
-The grid covers the cube from -1 to 1. With `shell` 1 in place of 0 it has twice the side, and all of space beyond
+The grid covers the cube from -1 to 1. With `contracted` 1 in place of 0 it has twice the side, and all of space beyond
 that cube is contracted into the added shell (Barron et al. 2022, in the maximum norm).
 """
 
@@ -19,9 +19,9 @@ def _slab(origin: Value, direction: Value, half_side: Value) -> tuple[Value, Val
     return middle - reach, middle + reach
 
 
-def span(ox: Value, oy: Value, oz: Value, dx: Value, dy: Value, dz: Value, shell: Value) -> tuple[Value, Value]:
+def span(ox: Value, oy: Value, oz: Value, dx: Value, dy: Value, dz: Value, contracted: Value) -> tuple[Value, Value]:
     """The distances at which a ray enters and leaves the grid."""
-    half_side = ops.where(shell > 0, _OUTERMOST, 1.0)
+    half_side = ops.where(contracted > 0, _OUTERMOST, 1.0)
     enter_x, leave_x = _slab(ox, dx, half_side)
     enter_y, leave_y = _slab(oy, dy, half_side)
     enter_z, leave_z = _slab(oz, dz, half_side)
@@ -33,11 +33,11 @@ def _unit(coordinate: Value, scale: Value) -> Value:
     return ops.minimum(ops.maximum(coordinate * scale + 0.5, 0.0), _BELOW_ONE)
 
 
-def locate(x: Value, y: Value, z: Value, shell: Value) -> tuple[Value, Value, Value, Value]:
+def locate(x: Value, y: Value, z: Value, contracted: Value) -> tuple[Value, Value, Value, Value]:
     """A point's grid coordinates in [0, 1), and its `outness`: its maximum norm, or 1 inside the cube."""
     outness = ops.maximum(ops.maximum(ops.abs(x), ops.abs(y)), ops.maximum(ops.abs(z), 1.0))
     nearness = 1.0 / outness
-    scale = ops.where(shell > 0, nearness * (0.5 - 0.25 * nearness), 0.5)
+    scale = ops.where(contracted > 0, nearness * (0.5 - 0.25 * nearness), 0.5)
     return _unit(x, scale), _unit(y, scale), _unit(z, scale), outness
 
 
@@ -57,12 +57,20 @@ def _cells_to_wall(coordinate: Value, direction: Value, side: Value, clearance: 
 
 
 def free_distance(
-    u: Value, v: Value, w: Value, dx: Value, dy: Value, dz: Value, clearance: Value, resolution: Value, shell: Value
+    u: Value,
+    v: Value,
+    w: Value,
+    dx: Value,
+    dy: Value,
+    dz: Value,
+    clearance: Value,
+    resolution: Value,
+    contracted: Value,
 ) -> Value:
     """How far a ray can go inside the cube, when no occupied cell is nearer than `clearance` cells."""
     side = ops.to_float(resolution)
     cells = ops.minimum(_cells_to_wall(u, dx, side, clearance), _cells_to_wall(v, dy, side, clearance))
-    return ops.minimum(cells, _cells_to_wall(w, dz, side, clearance)) * (ops.where(shell > 0, 4.0, 2.0) / side)
+    return ops.minimum(cells, _cells_to_wall(w, dz, side, clearance)) * (ops.where(contracted > 0, 4.0, 2.0) / side)
 
 
 def skip(free: Value, clearance: Value, outness: Value, step: Value, resolution: Value) -> Value:

@@ -7,7 +7,7 @@ from viewsmith.kernels.formulas.vectors import Values
 TILE_SIDE = 8  # Training pixels are kept in square tiles.
 TILE_AREA = TILE_SIDE * TILE_SIDE
 _COLOUR_KNEE = 0.05  # Both losses are Huber's: quadratic up to the knee, and linear beyond.
-_REMOTENESS_KNEE = 0.002
+_DISTANCE_KNEE = 0.002
 
 
 def direction(per_column: Values, per_row: Values, first: Values, column: Value, row: Value) -> tuple[Values, Value]:
@@ -29,7 +29,7 @@ def uniform(ray: Value, purpose: Value, seed: Value) -> Value:
     return ops.to_float(_scrambled(_scrambled(ray * 8 + purpose) ^ seed) & 0xFFFFFF) * (1.0 / 16777216.0)
 
 
-def luck(ray: Value, seed: Value) -> Values:
+def ray_randoms(ray: Value, seed: Value) -> Values:
     """Where in its share of the chances a ray falls, its pixel in the tile, its jitter and its roulette credit."""
     pixel = ops.to_int(uniform(ray, 1, seed) * TILE_AREA)
     return uniform(ray, 0, seed), pixel, uniform(ray, 2, seed), uniform(ray, 3, seed)
@@ -39,7 +39,7 @@ def background(ray: Value, seed: Value) -> Values:
     return uniform(ray, 4, seed), uniform(ray, 5, seed), uniform(ray, 6, seed)
 
 
-def rarity(chance: Value) -> tuple[Value, Value]:
+def importance_weight(chance: Value) -> tuple[Value, Value]:
     """The weight that would undo the bias of drawing a tile, and the one used: undoing half of it learns fastest."""
     whole = 1.0 / ops.maximum(ops.to_float(chance), 1e-9)
     return whole, ops.sqrt(whole)
@@ -70,17 +70,17 @@ def depth_gradient(pixel: Values, alpha: Value, distance: Value, photographed: V
 
     That is 0 where unknown, which in a render means sky.
     """
-    place = ops.where(distance > 0.0, volume.remoteness(distance), 1.0)
+    place = ops.where(distance > 0.0, volume.normalised_distance(distance), 1.0)
     trusted = (alpha > 0.999) & ((distance > 0.0) | (photographed == 0.0))
-    pull = ops.where(trusted, vectors.clamp((pixel[5] - pixel[3] * place) / _REMOTENESS_KNEE, -1.0, 1.0), 0.0)
+    pull = ops.where(trusted, vectors.clamp((pixel[5] - pixel[3] * place) / _DISTANCE_KNEE, -1.0, 1.0), 0.0)
     return -pull * place, pull
 
 
-def pixel_gradient(by_colour: Values, by_weight: Value, by_depth: Values, depth_weight: Value, share: Value) -> Values:
+def pixel_gradient(d_colour: Values, d_weight: Value, d_depth: Values, depth_weight: Value, share: Value) -> Values:
     """Both gradients together, for each of a pixel's six sums."""
-    red, green, blue = vectors.scaled(by_colour, share)
-    alpha = (by_weight + by_depth[0] * depth_weight) * share
-    return red, green, blue, alpha, share * 0.0, by_depth[1] * depth_weight * share
+    red, green, blue = vectors.scaled(d_colour, share)
+    alpha = (d_weight + d_depth[0] * depth_weight) * share
+    return red, green, blue, alpha, share * 0.0, d_depth[1] * depth_weight * share
 
 
 def exposure_terms(pixel: Values, target: Values, gains: Values) -> Values:

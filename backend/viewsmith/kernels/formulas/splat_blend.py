@@ -1,6 +1,6 @@
 """One splat on one pixel, front to back and then back to front, and the loss in between.
 
-A pixel's `light` is (red, green, blue, depth), each summed with the splats' weights.
+A pixel's `accumulated` is (red, green, blue, depth), each summed with the splats' weights.
 """
 
 from viewsmith.kernels.formulas import ops, vectors
@@ -39,48 +39,50 @@ def alpha(log2_alpha: Value, power_of_two: Value, is_open: Value) -> tuple[Value
     return shows, ops.where(shows, ops.minimum(power_of_two, MOST_OPAQUE), 0.0)
 
 
-def add(light: Values, transmittance: Value, opacity: Value, splat: Values) -> tuple[Values, Value]:
+def add(accumulated: Values, transmittance: Value, opacity: Value, splat: Values) -> tuple[Values, Value]:
     weight = opacity * transmittance
-    red, green, blue = vectors.plus_scaled(light, splat, weight)
-    return (red, green, blue, weight * splat[3] + light[3]), transmittance - weight
+    red, green, blue = vectors.plus_scaled(accumulated, splat, weight)
+    return (red, green, blue, weight * splat[3] + accumulated[3]), transmittance - weight
 
 
-def remove(by_light: Values, behind: Value, transmittance: Value, opacity: Value, splat: Values) -> Values:
+def remove(d_accumulated: Values, behind: Value, transmittance: Value, opacity: Value, splat: Values) -> Values:
     """Undo `add`. `behind` is the loss's gradient with respect to the transmittance after this splat.
 
     Returns that and the transmittance before the splat, its weight, and the gradient of its log alpha.
     """
     before = transmittance / (1.0 - opacity)
     weight = opacity * before
-    contrast = by_light[3] * splat[3] - behind + vectors.dot(by_light, splat)
+    contrast = d_accumulated[3] * splat[3] - behind + vectors.dot(d_accumulated, splat)
     return behind + opacity * contrast, before, weight, ops.where(opacity < MOST_OPAQUE, weight * contrast, 0.0)
 
 
-def linearised_loss(by_light: Values, behind: Value, light: Values, transmittance: Value) -> Value:
+def linearised_loss(d_accumulated: Values, behind: Value, accumulated: Values, transmittance: Value) -> Value:
     """The loss to first order in a pixel's final light and transmittance."""
-    return vectors.dot(by_light, light) + by_light[3] * light[3] + behind * transmittance
+    return vectors.dot(d_accumulated, accumulated) + d_accumulated[3] * accumulated[3] + behind * transmittance
 
 
-def behind_at(by_light: Values, linearised: Value, light: Values, transmittance: Value) -> Value:
+def behind_at(d_accumulated: Values, linearised: Value, accumulated: Values, transmittance: Value) -> Value:
     """What `remove` would have made of `behind` by the time that it was back at this light and transmittance."""
-    return (linearised - vectors.dot(by_light, light) - by_light[3] * light[3]) / ops.maximum(transmittance, 1e-30)
+    return (linearised - vectors.dot(d_accumulated, accumulated) - d_accumulated[3] * accumulated[3]) / ops.maximum(
+        transmittance, 1e-30
+    )
 
 
-def gather(sums: Values, u: Value, v: Value, weight: Value, pull: Value, by_light: Values) -> Values:
+def gather(sums: Values, u: Value, v: Value, weight: Value, d_log_alpha: Value, d_accumulated: Values) -> Values:
     """Add a pixel to a splat's sums: six moments of the pull, gradients of its light, strain and cover."""
-    pull_u, pull_v = pull * u, pull * v
+    pull_u, pull_v = d_log_alpha * u, d_log_alpha * v
     return (
-        sums[0] + pull,
+        sums[0] + d_log_alpha,
         sums[1] + pull_u,
         sums[2] + pull_v,
         sums[3] + pull_u * u,
         sums[4] + pull_u * v,
         sums[5] + pull_v * v,
-        sums[6] + weight * by_light[0],
-        sums[7] + weight * by_light[1],
-        sums[8] + weight * by_light[2],
-        sums[9] + weight * by_light[3],
-        sums[10] + ops.abs(pull),
+        sums[6] + weight * d_accumulated[0],
+        sums[7] + weight * d_accumulated[1],
+        sums[8] + weight * d_accumulated[2],
+        sums[9] + weight * d_accumulated[3],
+        sums[10] + ops.abs(d_log_alpha),
         sums[11] + weight,
     )
 
@@ -97,7 +99,9 @@ def slope(error: Value, l1: Value) -> Value:
     return error * 2.0 + vectors.clamp(error * SHARPNESS, -1.0, 1.0) * l1
 
 
-def loss(light: Values, transmittance: Value, target: Values, depth: Value, valid: Value, settings: Values) -> Values:
+def loss(
+    accumulated: Values, transmittance: Value, target: Values, depth: Value, valid: Value, settings: Values
+) -> Values:
     """The gradients of light and transmittance; then the squared error, and the gradients of the log gains.
 
     Colours are compared over a backdrop, and alpha by itself. `depth` is the true one, or 0.
@@ -107,11 +111,11 @@ def loss(light: Values, transmittance: Value, target: Values, depth: Value, vali
     counts = ops.where(valid, scale, 0.0)
     cover = 1.0 - transmittance
     excess = cover - target[3]
-    exposed, hidden = vectors.times(light, gains), excess * backdrop
+    exposed, hidden = vectors.times(accumulated, gains), excess * backdrop
     errors = exposed[0] - target[0] - hidden, exposed[1] - target[1] - hidden, exposed[2] - target[2] - hidden
     slopes = vectors.scaled((slope(errors[0], l1), slope(errors[1], l1), slope(errors[2], l1)), counts)
     nearness = 1.0 / ops.maximum(depth, 1e-6)
-    too_far = vectors.clamp((light[3] * nearness - cover) * SHARPNESS, -1.0, 1.0)
+    too_far = vectors.clamp((accumulated[3] * nearness - cover) * SHARPNESS, -1.0, 1.0)
     by_depth = ops.where(depth > 0.0, too_far * counts * depth_weight, 0.0)
     # L1 clears haze. Pushing as hard the other way would keep alive the splats that stand in front of hollows.
     by_cover = slope(excess, ops.where(excess > 0.0, l1, 0.0)) * counts * alpha_weight
@@ -122,8 +126,13 @@ def loss(light: Values, transmittance: Value, target: Values, depth: Value, vali
     return (by_red, by_green, by_blue, by_depth * nearness), behind, (squared, gain[0], gain[1], gain[2])
 
 
-def pixel(light: Values, transmittance: Value) -> tuple[Values, Value]:
+def pixel(accumulated: Values, transmittance: Value) -> tuple[Values, Value]:
     """Premultiplied RGBA, and the mean depth."""
     cover = 1.0 - transmittance
-    rgba = ops.minimum(light[0], cover), ops.minimum(light[1], cover), ops.minimum(light[2], cover), cover
-    return rgba, light[3] / ops.maximum(cover, 1e-6)
+    rgba = (
+        ops.minimum(accumulated[0], cover),
+        ops.minimum(accumulated[1], cover),
+        ops.minimum(accumulated[2], cover),
+        cover,
+    )
+    return rgba, accumulated[3] / ops.maximum(cover, 1e-6)

@@ -20,12 +20,12 @@ def shown(harmonic_sum: Values) -> tuple[Value, Values]:
     return vectors.dot(harmonic_sum, harmonic_sum) < 1e12, colour
 
 
-def unclamped(harmonic_sum: Values, by_colour: Values) -> Values:
+def unclamped(harmonic_sum: Values, d_colour: Values) -> Values:
     """The gradient behind `shown`. A channel stuck below zero still feels a pull upwards, or it would never return."""
     return (
-        ops.where(harmonic_sum[0] > -0.5, by_colour[0], ops.minimum(by_colour[0], 0.0)),
-        ops.where(harmonic_sum[1] > -0.5, by_colour[1], ops.minimum(by_colour[1], 0.0)),
-        ops.where(harmonic_sum[2] > -0.5, by_colour[2], ops.minimum(by_colour[2], 0.0)),
+        ops.where(harmonic_sum[0] > -0.5, d_colour[0], ops.minimum(d_colour[0], 0.0)),
+        ops.where(harmonic_sum[1] > -0.5, d_colour[1], ops.minimum(d_colour[1], 0.0)),
+        ops.where(harmonic_sum[2] > -0.5, d_colour[2], ops.minimum(d_colour[2], 0.0)),
     )
 
 
@@ -52,5 +52,5 @@ def basis_slopes(x: Value, y: Value, z: Value) -> Values:
     )
 
 
-def position_gradient(unit: Values, nearness: Value, by_direction: Values) -> Values:
-    return vectors.scaled(vectors.plus_scaled(by_direction, unit, -vectors.dot(by_direction, unit)), nearness)
+def position_gradient(unit: Values, nearness: Value, d_direction: Values) -> Values:
+    return vectors.scaled(vectors.plus_scaled(d_direction, unit, -vectors.dot(d_direction, unit)), nearness)

@@ -12,13 +12,13 @@ PARAMETER_ROWS = 59
 FAINTEST_LOGIT = -5.537334267018537  # Of one level in 255. A fainter splat is never drawn.
 
 # Rows of the training state. Position, scale, rotation, opacity and base colour have 13 pairs of moments.
-MEANS = 0
-SQUARES = 13
-WARMTH = 26  # 1 - beta2 ** updates, which corrects the second moments' bias
+EXP_AVG = 0
+EXP_AVG_SQ = 13
+BIAS_CORRECTION = 26  # 1 - beta2 ** updates, which corrects the second moments' bias
 # Gathered since the splats last grew:
-STRAIN = 27  # How hard pixels pulled, in either direction
-VIEWS = 28  # How many views it showed in
-LARGEST_COVER = 29  # The most that it showed in one, in pixels
+ABSGRAD = 27  # How hard pixels pulled, in either direction
+VISIBLE_COUNT = 28  # How many views it showed in
+MAX_CONTRIBUTION = 29  # The most that it showed in one, in pixels
 STATE_ROWS = 30
 
 # A projected splat is x, y, three whitening factors, log2 of opacity, depth, (unused), red, green, blue, (unused).

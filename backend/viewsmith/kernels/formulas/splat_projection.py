@@ -26,11 +26,11 @@ def scales_of(log_scales: Values) -> Values:
     )
 
 
-def observe(geometry: Values, camera: Values) -> Values:
+def project(geometry: Values, camera: Values) -> Values:
     """All that both directions need: the centre, the splat's frame, and its shape on the screen."""
     position, log_scales, quaternion, logit = geometry
     to_x, to_y, to_depth, _, frame = camera
-    width, height, blur, _ = frame
+    width, height, dilation, _ = frame
     depth = vectors.dot(position, to_depth) + to_depth[3]
     nearness = 1.0 / ops.maximum(depth, NEAR)
     x = (vectors.dot(position, to_x) + to_x[3]) * nearness
@@ -41,9 +41,9 @@ def observe(geometry: Values, camera: Values) -> Values:
     across = vectors.scaled(vectors.along(axes, vectors.plus_scaled(to_x, to_depth, -held_x)), nearness)
     down = vectors.scaled(vectors.along(axes, vectors.plus_scaled(to_y, to_depth, -held_y)), nearness)
     wide, tall = vectors.times(across, scales), vectors.times(down, scales)
-    variance_x, variance_y = vectors.dot(wide, wide) + blur, vectors.dot(tall, tall) + blur
+    variance_x, variance_y = vectors.dot(wide, wide) + dilation, vectors.dot(tall, tall) + dilation
     areas = vectors.cross(wide, tall)
-    determinant = vectors.dot(areas, areas) + (variance_x + variance_y - blur) * blur
+    determinant = vectors.dot(areas, areas) + (variance_x + variance_y - dilation) * dilation
     p = ops.sqrt(variance_y / determinant) * WHITENING
     whitening = p, -p * vectors.dot(wide, tall) / variance_y, 1.0 / ops.sqrt(variance_y) * WHITENING
     opacity = 1.0 / (1.0 + ops.exp(-logit))
@@ -52,7 +52,7 @@ def observe(geometry: Values, camera: Values) -> Values:
 
 def footprint(geometry: Values, camera: Values) -> Values:
     """Whether it can touch a pixel; its first seven projected numbers; the first and last column and row it may."""
-    centre, _, linearised, whitening = observe(geometry, camera)
+    centre, _, linearised, whitening = project(geometry, camera)
     x, y, depth, opacity = centre
     p, q, r = whitening
     width, height, _, opacity_factor = camera[4]
@@ -72,7 +72,7 @@ def footprint(geometry: Values, camera: Values) -> Values:
 
 
 def gradients(seen: Values, camera: Values, sums: Values) -> Values:
-    """From `observe` and the pixels' sums: gradients of position, log scales, turns about its own axes, and logit."""
+    """From `project` and the pixels' sums: gradients of position, log scales, turns about its own axes, and logit."""
     centre, body, linearised, whitening = seen
     x, y, depth, opacity = centre
     axes, scales = body

@@ -1,4 +1,4 @@
-"""Volume rendering along a ray. A sample's `thickness` is its density times the length that it stands for."""
+"""Volume rendering along a ray. A sample's `optical_depth` is its density times the length that it stands for."""
 
 from viewsmith.kernels.formulas import ops
 from viewsmith.kernels.formulas.ops import Value
@@ -16,20 +16,22 @@ def sigmoid(x: Value) -> Value:
     return 1.0 / (1.0 + ops.exp(-x))
 
 
-def absorb(transmittance: Value, thickness: Value) -> tuple[Value, Value]:
+def absorb(transmittance: Value, optical_depth: Value) -> tuple[Value, Value]:
     """A sample's weight, and the transmittance that is left behind it."""
     # 1 - exp(-x) loses its digits for small x, and most samples are nearly empty.
-    opacity = ops.where(thickness < 0.003, thickness * (1.0 - 0.5 * thickness), 1.0 - ops.exp(-thickness))
+    opacity = ops.where(
+        optical_depth < 0.003, optical_depth * (1.0 - 0.5 * optical_depth), 1.0 - ops.exp(-optical_depth)
+    )
     weight = transmittance * opacity
     return weight, transmittance - weight
 
 
-def log_density_gradient(thickness: Value, left: Value, d_weight: Value, behind: Value) -> Value:
+def log_density_gradient(optical_depth: Value, left: Value, d_weight: Value, behind: Value) -> Value:
     """`left` is from `absorb`; `behind` sums weight times `d_weight` over the samples further along the ray."""
-    return thickness * (left * d_weight - behind)
+    return optical_depth * (left * d_weight - behind)
 
 
-def remoteness(distance: Value) -> Value:
+def normalised_distance(distance: Value) -> Value:
     """Distance squeezed into [0, 1), the scale on which distortion is measured."""
     return distance / (distance + _HALFWAY_DISTANCE)
 
@@ -39,7 +41,7 @@ def distortion_gradient(
 ) -> Value:
     """The slope in one weight of the sum, over ordered pairs of samples, of both weights times their separation.
 
-    `place` is the sample's `remoteness`, and a moment is weight times place.
+    `place` is the sample's `normalised_distance`, and a moment is weight times place.
     """
     weight_before = weight_sum - weight_behind - weight
     moment_before = moment_sum - moment_behind - weight * place
@@ -56,7 +58,7 @@ def roulette(credit: Value, weight: Value, threshold: Value) -> tuple[Value, Val
     return credit + chance - ops.where(chosen, 1.0, 0.0), ops.where(chosen, 1.0 / ops.maximum(chance, 1e-30), 0.0)
 
 
-def near_fade(distance: Value, fade: Value) -> Value:
+def gradient_scale(distance: Value, fade: Value) -> Value:
     """Space near a camera is crossed by far more of its rays than its share (Philip and Deschaintre 2023)."""
     ratio = ops.minimum(distance / ops.maximum(fade, 1e-9), 1.0)
     return ratio * ratio

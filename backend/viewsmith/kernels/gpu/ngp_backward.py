@@ -14,7 +14,7 @@ import triton
 import triton.language as tl
 
 from viewsmith.kernels.formulas import volume
-from viewsmith.kernels.gpu import ngp_dials as dials
+from viewsmith.kernels.gpu import ngp_dials as uniforms
 from viewsmith.kernels.gpu import ngp_network as net
 from viewsmith.kernels.gpu.compiler import bind
 from viewsmith.kernels.gpu.lanes import any_lane, load_numbers, load_quad, load_vector, reserve, store_quad
@@ -36,9 +36,9 @@ def choose_samples(
     """Walk each ray from back to front."""
     rays, pixels, lasts, d_pixels = traced
     samples, previous = tape[1:3]
-    distortion, roulette, fade = load_numbers(reals + dials.DISTORTION, 3)
+    distortion, roulette, fade = load_numbers(reals + uniforms.DISTORTION, 3)
     ray = tl.program_id(0) * WARP + tl.arange(0, WARP)
-    real = ray < tl.load(integers + dials.RAYS)
+    real = ray < tl.load(integers + uniforms.RAYS)
     if not any_lane(real):
         return
     slot, credit = tl.load(lasts + ray, real, -1), tl.load(rays + ray * RAY_COLUMNS + 7, real, 0.0)
@@ -54,25 +54,25 @@ def choose_samples(
         live, sample = slot >= 0, samples + slot * SAMPLE_COLUMNS
         earlier = tl.load(previous + slot, live, -1)
         red, green, blue, distance = load_quad(sample, live)
-        thickness, weight, left = load_quad(sample + 4, live)[0:3]
-        place = _volume.remoteness(distance)
+        optical_depth, weight, left = load_quad(sample + 4, live)[0:3]
+        place = _volume.normalised_distance(distance)
         d_weight = d_red * red + d_green * green + d_blue * blue + d_alpha + d_depth * distance + d_moment * place
         d_weight += distortion * _volume.distortion_gradient(
             weight, place, weight_sum, moment_sum, weight_behind, moment_behind
         )
         credit, boost = _volume.roulette(credit, weight, roulette)
         kept = live & (boost > 0)
-        boost *= _volume.near_fade(distance, fade)
+        boost *= _volume.gradient_scale(distance, fade)
         values = (
             boost * _volume.logit_gradient(red, weight, d_red),
             boost * _volume.logit_gradient(green, weight, d_green),
             boost * _volume.logit_gradient(blue, weight, d_blue),
-            boost * _volume.log_density_gradient(thickness, left, d_weight, behind),
+            boost * _volume.log_density_gradient(optical_depth, left, d_weight, behind),
         )
         for index in tl.static_range(4):
             largest = tl.where(kept & (tl.abs(values[index]) > largest), tl.abs(values[index]), largest)
         if any_lane(kept):
-            row = chosen[0] + reserve(counters + dials.CHOSEN, kept) * ROW
+            row = chosen[0] + reserve(counters + uniforms.CHOSEN, kept) * ROW
             store_quad(row, values, kept)
             links = ray.to(tl.float32, bitcast=True), slot.to(tl.float32, bitcast=True), distance, distance
             store_quad(row + 4, links, kept)
@@ -81,7 +81,7 @@ def choose_samples(
         moment_behind += weight * place
         slot = earlier
     if tl.max(largest) > 0:
-        tl.atomic_max(counters + dials.LARGEST, tl.max(largest).to(tl.int32, bitcast=True), sem="relaxed")
+        tl.atomic_max(counters + uniforms.LARGEST, tl.max(largest).to(tl.int32, bitcast=True), sem="relaxed")
 
 
 @triton.jit
@@ -91,7 +91,7 @@ def _load_integer(at: tl.tensor, live: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _unit(counters: tl.tensor) -> tl.tensor:
-    return tl.maximum(tl.load(counters + dials.LARGEST).to(tl.float32, bitcast=True), 1e-30) / _SCALED
+    return tl.maximum(tl.load(counters + uniforms.LARGEST).to(tl.float32, bitcast=True), 1e-30) / _SCALED
 
 
 @triton.jit
@@ -112,10 +112,10 @@ def _load_features(tape: tl.tuple, row: tl.tensor, live: tl.tensor) -> tl.tensor
 
 
 @triton.jit
-def learn_colour(
+def colour_mlp_backward(
     weights: tl.tensor, tape: tl.tuple, chosen: tl.tuple, counters: tl.tensor, d_weights: tl.tensor, BLOCK: tl.constexpr
 ) -> None:
-    count, first, unit = tl.load(counters + dials.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
+    count, first, unit = tl.load(counters + uniforms.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
     if first >= count:
         return
     d_w3, d_w4 = tl.zeros((net.HIDDEN, net.OUTPUTS), tl.float32), tl.zeros((net.HIDDEN, net.HIDDEN), tl.float32)
@@ -143,10 +143,10 @@ def learn_colour(
 
 
 @triton.jit
-def learn_density(
+def density_mlp_backward(
     weights: tl.tensor, tape: tl.tuple, chosen: tl.tuple, counters: tl.tensor, d_weights: tl.tensor, BLOCK: tl.constexpr
 ) -> None:
-    count, first, unit = tl.load(counters + dials.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
+    count, first, unit = tl.load(counters + uniforms.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
     if first >= count:
         return
     d_w1, d_w2 = tl.zeros((net.HIDDEN, net.FEATURES), tl.float32), tl.zeros((net.HIDDEN, net.OUTPUTS), tl.float32)
@@ -167,9 +167,9 @@ def learn_density(
 
 
 @triton.jit
-def learn_table(
+def hash_grid_backward(
     levels: tl.tensor,
-    shell: tl.tensor,
+    contracted: tl.tensor,
     rays: tl.tensor,
     chosen: tl.tuple,
     counters: tl.tensor,
@@ -177,13 +177,15 @@ def learn_table(
     BLOCK: tl.constexpr,
 ) -> None:
     """A thread to each chosen sample on each level. One level follows another, so its gradient stays in the cache."""
-    count, first, unit = tl.load(counters + dials.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
+    count, first, unit = tl.load(counters + uniforms.CHOSEN), tl.program_id(0) * BLOCK, _unit(counters)
     shapes = net.load_levels(levels, tl.program_id(1))
     while first < count:
         index = first + tl.arange(0, BLOCK)
         live, row = index < count, chosen[0] + index * ROW
         ray = rays + _load_integer(row + 4, live) * RAY_COLUMNS
-        point = locate(load_vector(ray, live) + load_vector(ray + 3, live), tl.load(row + 6, live, 0.0), shell)[0:3]
+        point = locate(load_vector(ray, live) + load_vector(ray + 3, live), tl.load(row + 6, live, 0.0), contracted)[
+            0:3
+        ]
         own = (chosen[1] + index * _HALVES + tl.program_id(1) * 4)[:, None] + tl.arange(0, 4)[None, :]
         d_features = tl.load(own, live[:, None], 0.0).to(tl.float32) * unit
         for which in tl.static_range(8):

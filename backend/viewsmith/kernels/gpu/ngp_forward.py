@@ -9,7 +9,7 @@ import triton.language as tl
 
 from viewsmith.kernels import ngp_layout as layout
 from viewsmith.kernels.formulas import marching, volume
-from viewsmith.kernels.gpu import ngp_dials as dials
+from viewsmith.kernels.gpu import ngp_dials as uniforms
 from viewsmith.kernels.gpu import ngp_network as net
 from viewsmith.kernels.gpu.compiler import bind
 from viewsmith.kernels.gpu.lanes import any_lane, load_vector, reserve, store_quad
@@ -47,21 +47,21 @@ def _sum_before(lanes: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def locate(line: tl.tuple, distance: tl.tensor, shell: tl.tensor) -> tl.tuple:
+def locate(line: tl.tuple, distance: tl.tensor, contracted: tl.tensor) -> tl.tuple:
     """`line` is a ray's origin and direction."""
     ox, oy, oz, dx, dy, dz = line
-    return _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, shell)
+    return _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, contracted)
 
 
 @triton.jit
 def _skip_empty_space(grid: tl.tuple, line: tl.tuple, distance: tl.tensor, leave: tl.tensor) -> tl.tensor:
-    clearances, side, step, shell = grid
+    clearances, side, step, contracted = grid
     searching, skips = distance < leave, tl.cast(0, tl.int32)
     while any_lane(searching) & (skips < _SKIPS_PER_ROUND):
         for _ in tl.static_range(2):
-            u, v, w, outness = locate(line, distance, shell)
+            u, v, w, outness = locate(line, distance, contracted)
             clearance = tl.load(clearances + _marching.cell(u, v, w, side), searching, 0).to(tl.float32)
-            free = _marching.free_distance(u, v, w, line[3], line[4], line[5], clearance, side, shell)
+            free = _marching.free_distance(u, v, w, line[3], line[4], line[5], clearance, side, contracted)
             distance += tl.where(clearance > 0, _marching.skip(free, clearance, outness, step, side), 0.0)
             searching = (clearance > 0) & (distance < leave)
             skips += 1
@@ -85,7 +85,7 @@ def trace(
     network: tl.tuple,
     clearances: tl.tensor,
     side: tl.tensor,
-    shell: tl.tensor,
+    contracted: tl.tensor,
     cutoff: tl.tensor,
     rays: tl.tensor,
     pixels: tl.tensor,
@@ -97,44 +97,44 @@ def trace(
     BLOCK: tl.constexpr,
 ) -> None:
     table, weights, levels = network
-    count, step = tl.load(integers + dials.RAYS).to(tl.int32), tl.load(reals + dials.STEP)
+    count, step = tl.load(integers + uniforms.RAYS).to(tl.int32), tl.load(reals + uniforms.STEP)
     matrices, place, zero = net.load_matrices(weights), tl.arange(0, BLOCK) % RUN, tl.zeros((BLOCK,), tl.float32)
     ray, last, evaluated = place * 0, place * 0, place * 0
     live, distance, leave, transmittance = zero > 0, zero, zero, zero
     red, green, blue, alpha, depth, moment = zero, zero, zero, zero, zero, zero
     while any_lane(ray < count):
         fresh = ~live & (ray < count)
-        ray = tl.where(fresh, reserve(counters + dials.RAYS_TAKEN, fresh & (place == 0)), ray)
+        ray = tl.where(fresh, reserve(counters + uniforms.RAYS_TAKEN, fresh & (place == 0)), ray)
         live, row = ray < count, rays + ray.to(tl.int64) * RAY_COLUMNS
         line = load_vector(row, live) + load_vector(row + 3, live)
-        enter, far = _marching.span(line[0], line[1], line[2], line[3], line[4], line[5], shell)
+        enter, far = _marching.span(line[0], line[1], line[2], line[3], line[4], line[5], contracted)
         first = tl.maximum(enter, tl.load(row + 8, live, 0.0)) + tl.load(row + 6, live, 0.0) * step
         distance, leave = tl.where(fresh, first, distance), tl.minimum(far, tl.load(row + 9, live, 0.0))
         transmittance, last = tl.where(fresh, 1.0, transmittance), tl.where(fresh, NO_SAMPLE, last)
 
-        distance = _skip_empty_space((clearances, side, step, shell), line, distance, leave)
+        distance = _skip_empty_space((clearances, side, step, contracted), line, distance, leave)
         for later in tl.static_range(1, RUN):
-            distance += tl.where(place >= later, _marching.stride(step, locate(line, distance, shell)[3]), 0.0)
-        u, v, w, outness = locate(line, distance, shell)
+            distance += tl.where(place >= later, _marching.stride(step, locate(line, distance, contracted)[3]), 0.0)
+        u, v, w, outness = locate(line, distance, contracted)
         found = tl.load(clearances + _marching.cell(u, v, w, side), live & (distance < leave), 1) == 0
         if any_lane(found):
             features = net.encode(table, levels, tl.where(found, u, 0), tl.where(found, v, 0), tl.where(found, w, 0))
             r, g, b, density = _evaluate(matrices, features, line)
-            thickness = tl.where(found, density * step, 0.0)
-            before = _volume.absorb(transmittance, _sum_before(tl.minimum(thickness, _OPAQUE)))[1]
+            optical_depth = tl.where(found, density * step, 0.0)
+            before = _volume.absorb(transmittance, _sum_before(tl.minimum(optical_depth, _OPAQUE)))[1]
             found &= before > cutoff
-            weight, left = _volume.absorb(before, tl.where(found, thickness, 0.0))
+            weight, left = _volume.absorb(before, tl.where(found, optical_depth, 0.0))
             transmittance = -_largest(-left)
             red, green, blue, alpha = red + weight * r, green + weight * g, blue + weight * b, alpha + weight
             depth += tl.where(found, weight * distance, 0.0)
-            moment += tl.where(found, weight * _volume.remoteness(distance), 0.0)
+            moment += tl.where(found, weight * _volume.normalised_distance(distance), 0.0)
             evaluated += found.to(tl.int32)
             if RECORDING:
-                slot = reserve(counters + dials.SLOTS_TAKEN, found)
+                slot = reserve(counters + uniforms.SLOTS_TAKEN, found)
                 kept, columns = found & (slot < capacity), tl.arange(0, net.FEATURES)[None, :]
                 tl.store(tape[0] + slot[:, None] * net.FEATURES + columns, features, kept[:, None])
                 store_quad(tape[1] + slot * SAMPLE_COLUMNS, (r, g, b, distance), kept)
-                store_quad(tape[1] + slot * SAMPLE_COLUMNS + 4, (thickness, weight, left, left), kept)
+                store_quad(tape[1] + slot * SAMPLE_COLUMNS + 4, (optical_depth, weight, left, left), kept)
                 tl.store(tape[2] + slot, tl.where(_sum_before(found.to(tl.int32)) > 0, slot - 1, last), kept)
                 last = _largest(tl.where(found, slot, last))
         distance = _largest(distance + _marching.stride(step, outness))
@@ -148,7 +148,7 @@ def trace(
         live &= ~ended
         red, green, blue = tl.where(live, red, 0.0), tl.where(live, green, 0.0), tl.where(live, blue, 0.0)
         alpha, depth, moment = tl.where(live, alpha, 0.0), tl.where(live, depth, 0.0), tl.where(live, moment, 0.0)
-    tl.atomic_add(counters + dials.EVALUATED, tl.sum(evaluated), sem="relaxed")
+    tl.atomic_add(counters + uniforms.EVALUATED, tl.sum(evaluated), sem="relaxed")
 
 
 @triton.jit(do_not_specialize=["count"])

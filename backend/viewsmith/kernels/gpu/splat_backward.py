@@ -28,21 +28,25 @@ def _resume(checkpoints: Checkpoints, tile: tl.tensor, half: tl.constexpr, first
     pixel, saved = pixel_index(tile, half), pixel_index(tl.program_id(0), half)
     end = tl.load(checkpoints.ends + pixel)
     live = end > first
-    by_light, light = (
+    d_accumulated, accumulated = (
         load_quad(checkpoints.by_lights + pixel * 4, live),
         load_quad(checkpoints.lights + saved * 4, live),
     )
     transmittance = tl.load(checkpoints.transmittances + saved, live, 1.0)
-    behind = _blend.behind_at(by_light, tl.load(checkpoints.linearised_losses + pixel, live, 0.0), light, transmittance)
-    return end, by_light, (behind, transmittance)
+    behind = _blend.behind_at(
+        d_accumulated, tl.load(checkpoints.linearised_losses + pixel, live, 0.0), accumulated, transmittance
+    )
+    return end, d_accumulated, (behind, transmittance)
 
 
 @triton.jit
-def _remove(left: tl.tuple, by_light: tl.tuple, shown: tl.tuple, light: tl.tuple, sums: tl.tuple) -> tl.tuple:
+def _remove(
+    left: tl.tuple, d_accumulated: tl.tuple, shown: tl.tuple, accumulated: tl.tuple, sums: tl.tuple
+) -> tl.tuple:
     u, v, _, alpha = shown
     behind, transmittance = left
-    behind, transmittance, weight, pull = _blend.remove(by_light, behind, transmittance, alpha, light)
-    return (behind, transmittance), _blend.gather(sums, u, v, weight, pull, by_light)
+    behind, transmittance, weight, d_log_alpha = _blend.remove(d_accumulated, behind, transmittance, alpha, accumulated)
+    return (behind, transmittance), _blend.gather(sums, u, v, weight, d_log_alpha, d_accumulated)
 
 
 @triton.jit(do_not_specialize=["room"])
@@ -55,8 +59,8 @@ def backward(
     queue, slots, nil = queue_of(integers, tile, bins, room), tl.arange(0, WARP), tl.zeros((WARP,), tl.float32)
     upper, lower = pixels_of(integers, tile, 0), pixels_of(integers, tile, 1)
     start = (tl.program_id(0) - first_slot(queue)) * SEGMENT
-    end_above, by_above, left_above = _resume(checkpoints, tile, 0, start)
-    end_below, by_below, left_below = _resume(checkpoints, tile, 1, start)
+    end_above, d_above, left_above = _resume(checkpoints, tile, 0, start)
+    end_below, d_below, left_below = _resume(checkpoints, tile, 1, start)
     end = tl.minimum(end, tl.max(tl.maximum(end_above, end_below)))
     first = tl.cdiv(end, WARP) * WARP
     while first > start:
@@ -69,8 +73,11 @@ def backward(
             above = fragment(shape, upper, first + lane < end_above)
             below = fragment(shape, lower, first + lane < end_below)
             if any_lane(above[2] | below[2]):
-                light, sums = each_from_lane(lights, lane), (nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil)
-                left_above, sums = _remove(left_above, by_above, above, light, sums)
-                left_below, sums = _remove(left_below, by_below, below, light, sums)
+                accumulated, sums = (
+                    each_from_lane(lights, lane),
+                    (nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil),
+                )
+                left_above, sums = _remove(left_above, d_above, above, accumulated, sums)
+                left_below, sums = _remove(left_below, d_below, below, accumulated, sums)
                 row = splat_sums + from_lane(indices, lane) * _layout.SUMS_STRIDE
                 tl.atomic_add(row + slots, sum_each(sums), slots < _layout.SUMS, sem="relaxed")

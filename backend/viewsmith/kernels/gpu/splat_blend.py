@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 from viewsmith.kernels.formulas import splat_blend
-from viewsmith.kernels.gpu import splat_dials as dials
+from viewsmith.kernels.gpu import splat_dials as uniforms
 from viewsmith.kernels.gpu.compiler import bind
 from viewsmith.kernels.gpu.lanes import any_lane, load_numbers, load_quad, store_quad, sum_each
 from viewsmith.kernels.gpu.splat_tiles import (
@@ -29,7 +29,7 @@ _UNROLLED = tl.constexpr(4)  # Splats whose arithmetic can overlap
 
 
 class Canvas(NamedTuple):
-    light: Any
+    accumulated: Any
     transmittance: Any
     end: Any  # The place in the queue after the last splat that showed
 
@@ -65,8 +65,8 @@ def _is_open(canvas: Canvas, pixels: Pixels, cutoff: tl.tensor) -> tl.tensor:
 def _add(canvas: Canvas, pixels: Pixels, splat: tl.tuple, place: tl.tensor, cutoff: tl.tensor) -> Canvas:
     shape, splat_light = splat
     _, _, shows, alpha = fragment(shape, pixels, _is_open(canvas, pixels, cutoff))
-    light, transmittance = _blend.add(canvas.light, canvas.transmittance, alpha, splat_light)
-    return Canvas(light, transmittance, tl.where(shows, place + 1, canvas.end))
+    accumulated, transmittance = _blend.add(canvas.accumulated, canvas.transmittance, alpha, splat_light)
+    return Canvas(accumulated, transmittance, tl.where(shows, place + 1, canvas.end))
 
 
 @triton.jit
@@ -91,16 +91,16 @@ def _add_fetched(canvases: tl.tuple, halves: tl.tuple, fetched: tl.tuple, first:
 def _resumed(pixels: Pixels, at: tl.tensor, rgba: tl.tensor, depth: tl.tensor, resumes: tl.tensor) -> Canvas:
     stored = pixels.inside & (resumes != 0)
     red, green, blue, transmittance = load_quad(rgba + at * 4, stored)
-    light = red, green, blue, tl.load(depth + at, stored, 0.0)
-    return Canvas(light, tl.where(stored, transmittance, 1.0), pixels.x * 0)
+    accumulated = red, green, blue, tl.load(depth + at, stored, 0.0)
+    return Canvas(accumulated, tl.where(stored, transmittance, 1.0), pixels.x * 0)
 
 
 @triton.jit
 def _write(canvas: Canvas, pixels: Pixels, at: tl.tensor, rgba: tl.tensor, depth: tl.tensor, ends: tl.tensor) -> None:
-    red, green, blue, mean_depth = canvas.light
+    red, green, blue, mean_depth = canvas.accumulated
     colour = red, green, blue, canvas.transmittance
     if ends != 0:
-        colour, mean_depth = _blend.pixel(canvas.light, canvas.transmittance)
+        colour, mean_depth = _blend.pixel(canvas.accumulated, canvas.transmittance)
     store_quad(rgba + at * 4, colour, pixels.inside)
     tl.store(depth + at, mean_depth, pixels.inside)
 
@@ -118,7 +118,7 @@ def render(
     ends: tl.tensor,
 ) -> None:
     """One slice of a frame's pairs. Between slices, `rgba` and `depth` hold the canvas."""
-    tile, cutoff, width = tl.program_id(0), tl.load(reals + dials.CUTOFF), tl.load(integers + dials.WIDTH)
+    tile, cutoff, width = tl.program_id(0), tl.load(reals + uniforms.CUTOFF), tl.load(integers + uniforms.WIDTH)
     upper, lower = pixels_of(integers, tile, 0), pixels_of(integers, tile, 1)
     upper_at, lower_at = upper.y * width + upper.x, lower.y * width + lower.x
     above, below = _resumed(upper, upper_at, rgba, depth, resumes), _resumed(lower, lower_at, rgba, depth, resumes)
@@ -134,15 +134,15 @@ def render(
 
 @triton.jit
 def _target(integers: tl.tensor, pixels: Pixels) -> tl.tuple:
-    """Premultiplied RGBA, depth and validity, each over a pixel's `shrink`² samples."""
-    rgba, masks = dials.array(integers, dials.RGBA, tl.int32), dials.array(integers, dials.VALID, tl.uint8)
-    depths, mask_address = dials.array(integers, dials.DEPTH, tl.float32), tl.load(integers + dials.VALID)
-    stride, shrink = dials.integer(integers, dials.STRIDE), dials.integer(integers, dials.SHRINK)
+    """Premultiplied RGBA, depth and validity, each over a pixel's `downscale`² samples."""
+    rgba, masks = uniforms.array(integers, uniforms.RGBA, tl.int32), uniforms.array(integers, uniforms.VALID, tl.uint8)
+    depths, mask_address = uniforms.array(integers, uniforms.DEPTH, tl.float32), tl.load(integers + uniforms.VALID)
+    stride, downscale = uniforms.integer(integers, uniforms.STRIDE), uniforms.integer(integers, uniforms.SHRINK)
     x, y, valid = pixels
-    nil, share, sample = tl.zeros((WARP,), tl.float32), 1.0 / (shrink * shrink), shrink * 0
-    target, depth, known = (nil, nil, nil, nil), nil, tl.where(valid, tl.load(integers + dials.DEPTH), 0) != 0
-    while sample < shrink * shrink:
-        offset = (y * shrink + sample // shrink) * stride + x * shrink + sample % shrink
+    nil, share, sample = tl.zeros((WARP,), tl.float32), 1.0 / (downscale * downscale), downscale * 0
+    target, depth, known = (nil, nil, nil, nil), nil, tl.where(valid, tl.load(integers + uniforms.DEPTH), 0) != 0
+    while sample < downscale * downscale:
+        offset = (y * downscale + sample // downscale) * stride + x * downscale + sample % downscale
         target = _blend.add_sample(target, tl.load(rgba + offset, pixels.inside, 0), share)
         sampled = tl.load(depths + offset, known, 0.0)
         depth, known = depth + sampled * share, sampled > 0.0
@@ -157,10 +157,10 @@ def _store_loss(
 ) -> tl.tensor:
     """Returns the sums of the totals' parts, one to a lane."""
     target, depth, valid = _target(integers, pixels)
-    settings = load_numbers(reals + dials.LOSS, dials.LOSS_COUNT)
-    by_light, behind, parts = _blend.loss(canvas.light, canvas.transmittance, target, depth, valid, settings)
-    linearised = _blend.linearised_loss(by_light, behind, canvas.light, canvas.transmittance)
-    store_quad(checkpoints.by_lights + at * 4, by_light, canvas.end > 0)
+    settings = load_numbers(reals + uniforms.LOSS, uniforms.LOSS_COUNT)
+    d_accumulated, behind, parts = _blend.loss(canvas.accumulated, canvas.transmittance, target, depth, valid, settings)
+    linearised = _blend.linearised_loss(d_accumulated, behind, canvas.accumulated, canvas.transmittance)
+    store_quad(checkpoints.by_lights + at * 4, d_accumulated, canvas.end > 0)
     tl.store(checkpoints.linearised_losses + at, linearised, canvas.end > 0)
     tl.store(checkpoints.ends + at, canvas.end)
     return sum_each(parts)
@@ -172,7 +172,7 @@ def _store_checkpoint(checkpoints: Checkpoints, slot: tl.tensor, end: tl.tensor,
     tl.store(checkpoints.segments + 2 * slot + 1, end)
     for half in tl.static_range(2):
         at, canvas = pixel_index(slot, half), canvases[half]
-        store_quad(checkpoints.lights + at * 4, canvas.light, at >= 0)
+        store_quad(checkpoints.lights + at * 4, canvas.accumulated, at >= 0)
         tl.store(checkpoints.transmittances + at, canvas.transmittance)
 
 
@@ -186,7 +186,7 @@ def forward(
     checkpoints: Checkpoints,
     totals: tl.tensor,
 ) -> None:
-    tile, cutoff, nil = tl.program_id(0), tl.load(reals + dials.CUTOFF), tl.zeros((WARP,), tl.float32)
+    tile, cutoff, nil = tl.program_id(0), tl.load(reals + uniforms.CUTOFF), tl.zeros((WARP,), tl.float32)
     upper, lower = pixels_of(integers, tile, 0), pixels_of(integers, tile, 1)
     above = Canvas((nil, nil, nil, nil), nil + 1.0, upper.x * 0)
     below, queue = above, queue_of(integers, tile, bins, room)

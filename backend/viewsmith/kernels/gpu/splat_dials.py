@@ -13,43 +13,48 @@ from torch import Tensor
 
 from viewsmith.kernels.formulas import splat_layout
 from viewsmith.kernels.gpu.lanes import load_numbers
-from viewsmith.kernels.relay import Dials
-from viewsmith.kernels.splats import Loss, Rates, Sight, Target
+from viewsmith.kernels.relay import Uniforms
+from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target
 
 SPLATS, HARMONICS, SEED, WIDTH, HEIGHT, STRIDE, SHRINK, PARAMETERS, STATE, RGBA, VALID, DEPTH = map(
     tl.constexpr, range(12)
 )
 _INTEGERS = 12
-LOSS_COUNT, RATES_COUNT = tl.constexpr(len(Loss._fields)), tl.constexpr(len(Rates._fields))
-KEPT, CUTOFF, LOSS, RATES, _REALS = map(tl.constexpr, accumulate((20, 1, 1, len(Loss._fields), len(Rates._fields))))
+LOSS_COUNT, RATES_COUNT = tl.constexpr(len(LossWeights._fields)), tl.constexpr(len(OptimiserParams._fields))
+KEPT, CUTOFF, LOSS, RATES, _REALS = map(
+    tl.constexpr, accumulate((20, 1, 1, len(LossWeights._fields), len(OptimiserParams._fields)))
+)
 
 
-def new_dials(device: torch.device) -> Dials:
-    return Dials(_INTEGERS, _REALS.value, device)
+def new_uniforms(device: torch.device) -> Uniforms:
+    return Uniforms(_INTEGERS, _REALS.value, device)
 
 
-def set_dials(
-    dials: Dials, parameters: Tensor, sight: Sight, lesson: tuple[Tensor, Target, Loss, Rates] | None = None
+def set_uniforms(
+    uniforms: Uniforms,
+    parameters: Tensor,
+    raster: RasterSettings,
+    buffers: tuple[Tensor, Target, LossWeights, OptimiserParams] | None = None,
 ) -> None:
     """The tensors must be contiguous, and must live until the kernels have been launched."""
-    camera, arrays, stride, shrink = sight.camera, [parameters, None, None, None, None], 0, 0
+    camera, arrays, stride, downscale = raster.camera, [parameters, None, None, None, None], 0, 0
     settings = [0.0] * (LOSS_COUNT.value + RATES_COUNT.value)
-    if lesson:
-        state, target, loss, rates = lesson
+    if buffers:
+        state, target, loss, rates = buffers
         arrays[1:] = state, target.rgba, target.valid, target.depth
-        stride, shrink, settings = target.rgba.shape[1], target.shrink, [*loss, *rates]
-    assert all(array is None or (array.is_contiguous() and array.device == dials.reals.device) for array in arrays)
+        stride, downscale, settings = target.rgba.shape[1], target.downscale, [*loss, *rates]
+    assert all(array is None or (array.is_contiguous() and array.device == uniforms.reals.device) for array in arrays)
     sizes = (
         len(parameters) * splat_layout.BLOCK,
-        sight.harmonics,
-        sight.seed,
+        raster.harmonics,
+        raster.dropout_seed,
         camera.width,
         camera.height,
         stride,
-        shrink,
+        downscale,
     )
     addresses = [0 if array is None else array.data_ptr() for array in arrays]
-    dials.set([*sizes, *addresses], [*chain(*sight.numbers()), sight.kept, sight.cutoff, *settings])
+    uniforms.set([*sizes, *addresses], [*chain(*raster.numbers()), raster.keep_probability, raster.cutoff, *settings])
 
 
 @triton.jit

@@ -5,7 +5,7 @@ import triton.language as tl
 
 from viewsmith.kernels.formulas import harmonics, splat_colour, splat_descent, splat_layout, splat_projection, vectors
 from viewsmith.kernels.gpu import ops
-from viewsmith.kernels.gpu import splat_dials as dials
+from viewsmith.kernels.gpu import splat_dials as uniforms
 from viewsmith.kernels.gpu.compiler import bind
 from viewsmith.kernels.gpu.lanes import load_numbers, load_quad, store_quad
 from viewsmith.kernels.gpu.splat_tiles import GROUP, TILE
@@ -63,13 +63,15 @@ def _sum_harmonics(colours: tl.tuple, basis: tl.tuple) -> tl.tuple:
 def project(integers: tl.tensor, reals: tl.tensor, projected: tl.tensor, depths: tl.tensor, spans: tl.tensor) -> None:
     """The outputs have a place for each thread. `spans` has three rows: the first tile, the columns and the tiles."""
     splat, room = tl.program_id(0) * GROUP + tl.arange(0, GROUP), tl.num_programs(0) * GROUP
-    exists, camera = splat < dials.integer(integers, dials.SPLATS), dials.camera(reals)
-    own = _first_row(dials.array(integers, dials.PARAMETERS, tl.float32), splat, _layout.PARAMETER_ROWS)
+    exists, camera = splat < uniforms.integer(integers, uniforms.SPLATS), uniforms.camera(reals)
+    own = _first_row(uniforms.array(integers, uniforms.PARAMETERS, tl.float32), splat, _layout.PARAMETER_ROWS)
     geometry = _load_geometry(own, exists)
     visible, shape, box = _projection.footprint(geometry, camera)
-    visible &= exists & _projection.is_kept(splat, dials.integer(integers, dials.SEED), tl.load(reals + dials.KEPT))
+    visible &= exists & _projection.is_kept(
+        splat, uniforms.integer(integers, uniforms.SEED), tl.load(reals + uniforms.KEPT)
+    )
     unit, _ = _colour.direction(geometry[0], camera)
-    colours = _load_harmonics(own, dials.integer(integers, dials.HARMONICS), visible)
+    colours = _load_harmonics(own, uniforms.integer(integers, uniforms.HARMONICS), visible)
     usable, colour = _colour.shown(_sum_harmonics(colours, _harmonics.basis(unit[0], unit[1], unit[2])))
     visible &= usable
     row = projected + splat * _layout.PROJECTED
@@ -79,7 +81,7 @@ def project(integers: tl.tensor, reals: tl.tensor, projected: tl.tensor, depths:
     tl.store(depths + splat, tl.where(visible, shape[6], _HIDDEN))
     left, top = ops.to_int(box[0]) // TILE, ops.to_int(box[2]) // TILE
     columns, rows = ops.to_int(box[1]) // TILE - left + 1, ops.to_int(box[3]) // TILE - top + 1
-    tl.store(spans + splat, top * tl.cdiv(dials.integer(integers, dials.WIDTH), TILE) + left)
+    tl.store(spans + splat, top * tl.cdiv(uniforms.integer(integers, uniforms.WIDTH), TILE) + left)
     tl.store(spans + room + splat, tl.where(visible, columns, 1))
     tl.store(spans + 2 * room + splat, tl.where(visible, columns * rows, 0))
 
@@ -88,41 +90,43 @@ def project(integers: tl.tensor, reals: tl.tensor, projected: tl.tensor, depths:
 def update(integers: tl.tensor, reals: tl.tensor, splat_sums: tl.tensor) -> None:
     """`splat_sums` has a row for each thread. Every load comes before the first store, so they all overlap."""
     splat = tl.program_id(0) * GROUP + tl.arange(0, GROUP)
-    row, exists = splat_sums + splat * _layout.SUMS_STRIDE, splat < dials.integer(integers, dials.SPLATS)
+    row, exists = splat_sums + splat * _layout.SUMS_STRIDE, splat < uniforms.integer(integers, uniforms.SPLATS)
     sums = load_quad(row, exists) + load_quad(row + 4, exists) + load_quad(row + 8, exists)
-    shows, count = sums[11] > 0.0, dials.integer(integers, dials.HARMONICS)
-    camera, rates = dials.camera(reals), load_numbers(reals + dials.RATES, dials.RATES_COUNT)
-    own = _first_row(dials.array(integers, dials.PARAMETERS, tl.float32), splat, _layout.PARAMETER_ROWS)
-    own_state = _first_row(dials.array(integers, dials.STATE, tl.float32), splat, _layout.STATE_ROWS)
+    shows, count = sums[11] > 0.0, uniforms.integer(integers, uniforms.HARMONICS)
+    camera, rates = uniforms.camera(reals), load_numbers(reals + uniforms.RATES, uniforms.RATES_COUNT)
+    own = _first_row(uniforms.array(integers, uniforms.PARAMETERS, tl.float32), splat, _layout.PARAMETER_ROWS)
+    own_state = _first_row(uniforms.array(integers, uniforms.STATE, tl.float32), splat, _layout.STATE_ROWS)
     geometry, colours = _load_geometry(own, shows), _load_harmonics(own, count, shows)
-    seen = _projection.observe(geometry, camera)
+    seen = _projection.project(geometry, camera)
 
     unit, nearness = _colour.direction(geometry[0], camera)
     basis, slopes = _harmonics.basis(unit[0], unit[1], unit[2]), _colour.basis_slopes(unit[0], unit[1], unit[2])
-    by_colour = _colour.unclamped(_sum_harmonics(colours, basis), sums[6:9])
-    by_direction = slopes[0]
+    d_colour = _colour.unclamped(_sum_harmonics(colours, basis), sums[6:9])
+    d_direction = slopes[0]
     for function in tl.static_range(1, 16):
-        by_direction = _vectors.plus_scaled(by_direction, slopes[function], _vectors.dot(colours[function], by_colour))
-    through_colour = _colour.position_gradient(unit, nearness, by_direction)
-    gradients = _descent.flattened(seen, _projection.gradients(seen, camera, sums), through_colour, by_colour)
+        d_direction = _vectors.plus_scaled(d_direction, slopes[function], _vectors.dot(colours[function], d_colour))
+    through_colour = _colour.position_gradient(unit, nearness, d_direction)
+    gradients = _descent.flattened(seen, _projection.gradients(seen, camera, sums), through_colour, d_colour)
 
-    warmth = _descent.warmed(_load_rows(own_state, _layout.WARMTH, 1, shows)[0], shows, rates)
-    tallies = _descent.tallied(_load_rows(own_state, _layout.STRAIN, 3, shows), seen, sums, shows)
-    moments, moves, squares = _load_rows(own_state, _layout.MEANS, 26, shows), (), ()
-    _store_rows(own_state, _layout.WARMTH, (warmth, tallies[0], tallies[1], tallies[2]), shows)
+    bias_correction = _descent.bias_corrected(_load_rows(own_state, _layout.BIAS_CORRECTION, 1, shows)[0], shows, rates)
+    tallies = _descent.densify_stats(_load_rows(own_state, _layout.ABSGRAD, 3, shows), seen, sums, shows)
+    moments, moves, squares = _load_rows(own_state, _layout.EXP_AVG, 26, shows), (), ()
+    _store_rows(own_state, _layout.BIAS_CORRECTION, (bias_correction, tallies[0], tallies[1], tallies[2]), shows)
     for at in tl.static_range(13):
-        move, mean, square = _descent.unit_step(gradients[at], moments[at], moments[13 + at], shows, warmth, rates)
-        _store_rows(own_state, _layout.MEANS + at, (mean,), shows)
+        move, mean, square = _descent.unit_step(
+            gradients[at], moments[at], moments[13 + at], shows, bias_correction, rates
+        )
+        _store_rows(own_state, _layout.EXP_AVG + at, (mean,), shows)
         moves, squares = moves + (move,), squares + (square,)  # type: ignore[assignment]  # noqa: RUF005
-    _store_rows(own_state, _layout.SQUARES, squares, shows)
+    _store_rows(own_state, _layout.EXP_AVG_SQ, squares, shows)
 
     _store_rows(own, 0, _descent.moved(geometry, seen, moves, rates), shows)
     _store_rows(own, _layout.HARMONICS, _vectors.plus_scaled(colours[0], moves[10:13], rates[5]), shows)
     red, green, blue = squares[10:13]  # type: ignore[misc]
     higher = (
-        _descent.harmonic_move(by_colour[0], red, shows, warmth, rates),
-        _descent.harmonic_move(by_colour[1], green, shows, warmth, rates),
-        _descent.harmonic_move(by_colour[2], blue, shows, warmth, rates),
+        _descent.harmonic_move(d_colour[0], red, shows, bias_correction, rates),
+        _descent.harmonic_move(d_colour[1], green, shows, bias_correction, rates),
+        _descent.harmonic_move(d_colour[2], blue, shows, bias_correction, rates),
     )
     for function in tl.static_range(1, 16):
         moved = (

@@ -11,10 +11,10 @@ from torch import Tensor
 from viewsmith.kernels.formulas.splat_layout import BLOCK, PROJECTED, SUMS_STRIDE
 from viewsmith.kernels.gpu import splat_backward, splat_blend, splat_parameters, splat_tiles
 from viewsmith.kernels.gpu.splat_blend import Checkpoints
-from viewsmith.kernels.gpu.splat_dials import new_dials, set_dials
+from viewsmith.kernels.gpu.splat_dials import new_uniforms, set_uniforms
 from viewsmith.kernels.gpu.splat_tiles import Bins, Ranking
-from viewsmith.kernels.relay import Dials, Feedback, Replay, free_bytes
-from viewsmith.kernels.splats import Loss, Rates, Sight, Target
+from viewsmith.kernels.relay import AsyncReadback, GraphedStep, Uniforms, free_bytes
+from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target
 
 _TILE, _GROUP, _SEGMENT = splat_tiles.TILE.value, splat_tiles.GROUP.value, splat_blend.SEGMENT.value
 _SPARE_SPLATS, _SPARE_PAIRS = 1.25, 1.4
@@ -33,88 +33,99 @@ class _Room(NamedTuple):
     pairs: int
 
 
-class GpuRasteriser:
+class CudaRasteriser:
     def __init__(self) -> None:
-        self._room, self._pair_counts = _Room(0, 0, 0), Feedback()
+        self._room, self._pair_counts = _Room(0, 0, 0), AsyncReadback()
         self._recent_pairs: deque[int] = deque(maxlen=_STEPS_REMEMBERED)
-        self._dials: Dials | None = None
-        self._step: Replay | None = None
+        self._uniforms: Uniforms | None = None
+        self._step: GraphedStep | None = None
 
-    def render(self, parameters: Tensor, sight: Sight) -> tuple[Tensor, Tensor]:
-        dials, tiles = self._set(parameters, sight), _tiles(sight)
-        height, width = sight.camera.height, sight.camera.width
+    def render(self, parameters: Tensor, raster: RasterSettings) -> tuple[Tensor, Tensor]:
+        uniforms, tiles = self._set(parameters, raster), _tiles(raster)
+        height, width = raster.camera.height, raster.camera.width
         rgba, depth = parameters.new_empty(height, width, 4), parameters.new_empty(height, width)
-        ranking = _rank(dials, len(parameters) * BLOCK)
+        ranking = _rank(uniforms, len(parameters) * BLOCK)
         total = int(ranking.ends[-1])
         pairs = _in_groups(min(total, _PAIRS_A_SLICE))
         for first in range(0, max(total, 1), pairs):
-            bins = _bin(dials, ranking, tiles, range(first, first + pairs), total)
+            bins = _bin(uniforms, ranking, tiles, range(first, first + pairs), total)
             splat_blend.render[tiles,](
-                dials.integers, dials.reals, ranking, len(ranking.ends), bins, rgba, depth,
+                uniforms.integers, uniforms.reals, ranking, len(ranking.ends), bins, rgba, depth,
                 int(first > 0), int(first + pairs >= total), num_warps=1,
             )  # fmt: skip
         return rgba, depth
 
-    def learn(
-        self, parameters: Tensor, state: Tensor, sight: Sight, target: Target, loss: Loss, rates: Rates
+    def train_step(
+        self,
+        parameters: Tensor,
+        state: Tensor,
+        raster: RasterSettings,
+        target: Target,
+        loss: LossWeights,
+        rates: OptimiserParams,
     ) -> Tensor:
-        dials = self._set(parameters, sight, (state, target, loss, rates))
-        splats, tiles = len(parameters) * BLOCK, _tiles(sight)
+        uniforms = self._set(parameters, raster, (state, target, loss, rates))
+        splats, tiles = len(parameters) * BLOCK, _tiles(raster)
         if not (self._step and self._suits(splats, tiles)):
             self._step = None  # Its memory is free for the next one.
-            self._room = self._room_for(dials, splats, tiles)
-            self._step = Replay(partial(_learn, dials, self._room))
+            self._room = self._room_for(uniforms, splats, tiles)
+            self._step = GraphedStep(partial(_train_step, uniforms, self._room))
         totals, pairs = self._step()
         self._recent_pairs.extend(int(count) for count, _ in self._pair_counts.exchange(pairs))
         return totals.sum(0)
 
-    def take(self, blocks: Tensor, indices: Tensor) -> Tensor:
+    def gather(self, blocks: Tensor, indices: Tensor) -> Tensor:
         taken = blocks[indices // BLOCK, :, indices % BLOCK]
         return taken.view(-1, BLOCK, blocks.shape[1]).transpose(1, 2).contiguous()
 
-    def _set(self, parameters: Tensor, sight: Sight, lesson: tuple[Tensor, Target, Loss, Rates] | None = None) -> Dials:
-        self._dials = self._dials or new_dials(parameters.device)
-        set_dials(self._dials, parameters, sight, lesson)
-        return self._dials
+    def _set(
+        self,
+        parameters: Tensor,
+        raster: RasterSettings,
+        buffers: tuple[Tensor, Target, LossWeights, OptimiserParams] | None = None,
+    ) -> Uniforms:
+        self._uniforms = self._uniforms or new_uniforms(parameters.device)
+        set_uniforms(self._uniforms, parameters, raster, buffers)
+        return self._uniforms
 
     def _suits(self, splats: int, tiles: int) -> bool:
         room, recent = self._room, self._recent_pairs
         is_idle = len(recent) == recent.maxlen and max(recent) + _GROUP < _EMPTY * room.pairs
         return splats <= room.splats and tiles <= room.tiles and recent[-1] <= _FULL * room.pairs and not is_idle
 
-    def _room_for(self, dials: Dials, splats: int, tiles: int) -> _Room:
-        self._recent_pairs.append(int(_rank(dials, splats).ends[-1]))
+    def _room_for(self, uniforms: Uniforms, splats: int, tiles: int) -> _Room:
+        self._recent_pairs.append(int(_rank(uniforms, splats).ends[-1]))
         splats, tiles, pairs = int(splats * _SPARE_SPLATS), max(tiles, self._room.tiles), max(self._recent_pairs)
-        spare_bytes = free_bytes(dials.reals.device) - splats * _BYTES_A_SPLAT - tiles * _BYTES_A_TILE
+        spare_bytes = free_bytes(uniforms.reals.device) - splats * _BYTES_A_SPLAT - tiles * _BYTES_A_TILE
         affordable = min(spare_bytes // _BYTES_A_PAIR, _MOST_PAIRS)
         if pairs > _FULL * affordable:
             raise MemoryError
         return _Room(splats, tiles, _in_groups(min(int(pairs * _SPARE_PAIRS), affordable)))
 
 
-def _tiles(sight: Sight) -> int:
-    return -(-sight.camera.width // _TILE) * -(-sight.camera.height // _TILE)
+def _tiles(raster: RasterSettings) -> int:
+    return -(-raster.camera.width // _TILE) * -(-raster.camera.height // _TILE)
 
 
 def _in_groups(count: int) -> int:
     return max(1, triton.cdiv(count, _GROUP)) * _GROUP
 
 
-def _rank(dials: Dials, splats: int) -> Ranking:
-    room, like = _in_groups(splats), dials.reals
+def _rank(uniforms: Uniforms, splats: int) -> Ranking:
+    room, like = _in_groups(splats), uniforms.reals
     projected, depths = like.new_empty(room, PROJECTED), like.new_empty(room)
     spans = like.new_empty(3, room, dtype=torch.int32)
-    splat_parameters.project[room // _GROUP,](dials.integers, dials.reals, projected, depths, spans)
+    splat_parameters.project[room // _GROUP,](uniforms.integers, uniforms.reals, projected, depths, spans)
     by_depth = depths.sort(stable=True).indices
     spans = spans.index_select(1, by_depth)
     return Ranking(projected, by_depth, spans, spans[2].cumsum(0))
 
 
-def _bin(dials: Dials, ranking: Ranking, tiles: int, pairs: range, limit: int) -> Bins:
+def _bin(uniforms: Uniforms, ranking: Ranking, tiles: int, pairs: range, limit: int) -> Bins:
     """These `pairs`, a whole number of groups, of the splats whose pairs end by `limit`."""
     pair_tiles, pair_splats, unlisted = (ranking.spans.new_empty(size) for size in (len(pairs), len(pairs), 2))
-    splat_tiles.list_pairs[len(pairs) // _GROUP,](
-        dials.integers, ranking, len(ranking.ends), tiles, pairs.start, limit, pair_tiles, pair_splats, unlisted
+    splat_tiles.intersect_tiles[len(pairs) // _GROUP,](
+        uniforms.integers, ranking, len(ranking.ends), tiles, pairs.start, limit, pair_tiles, pair_splats, unlisted
     )
     # The sort makes a pass for each byte of its keys. Being stable, it keeps each tile's splats in order of depth.
     keys, by_tile = pair_tiles.to(torch.int16 if tiles < 1 << 15 else torch.int32).sort(stable=True)
@@ -134,10 +145,10 @@ def _new_checkpoints(like: Tensor, room: _Room) -> Checkpoints:
     )
 
 
-def _learn(dials: Dials, room: _Room) -> tuple[Tensor, Tensor]:
+def _train_step(uniforms: Uniforms, room: _Room) -> tuple[Tensor, Tensor]:
     """Each tile's totals, and the number of pairs."""
-    ranking, integers, reals = _rank(dials, room.splats), dials.integers, dials.reals
-    bins, splats = _bin(dials, ranking, room.tiles, range(room.pairs), room.pairs), len(ranking.ends)
+    ranking, integers, reals = _rank(uniforms, room.splats), uniforms.integers, uniforms.reals
+    bins, splats = _bin(uniforms, ranking, room.tiles, range(room.pairs), room.pairs), len(ranking.ends)
     checkpoints, totals = _new_checkpoints(reals, room), reals.new_empty(room.tiles, 4)
     splat_blend.forward[room.tiles,](integers, reals, ranking, splats, bins, checkpoints, totals, num_warps=1)
     sums = reals.new_zeros(splats, SUMS_STRIDE)

@@ -15,7 +15,7 @@ import triton.language as tl
 
 from viewsmith.kernels.formulas import splat_blend, splat_layout
 from viewsmith.kernels.gpu import ops
-from viewsmith.kernels.gpu import splat_dials as dials
+from viewsmith.kernels.gpu import splat_dials as uniforms
 from viewsmith.kernels.gpu.compiler import bind
 from viewsmith.kernels.gpu.lanes import count_up_to, load_numbers, load_quad
 
@@ -58,11 +58,11 @@ class Pixels(NamedTuple):
 
 @triton.jit
 def _tiles_across(integers: tl.tensor) -> tl.tensor:
-    return tl.cdiv(dials.integer(integers, dials.WIDTH), TILE)
+    return tl.cdiv(uniforms.integer(integers, uniforms.WIDTH), TILE)
 
 
 @triton.jit(do_not_specialize=["room", "tiles", "first", "limit"])
-def list_pairs(
+def intersect_tiles(
     integers: tl.tensor,
     ranking: Ranking,
     room: tl.tensor,
@@ -105,7 +105,9 @@ def list_pairs(
 def pixels_of(integers: tl.tensor, tile: tl.tensor, half: tl.constexpr) -> Pixels:
     across, pixel = _tiles_across(integers), half * WARP + tl.arange(0, WARP)
     x, y = tile % across * TILE + pixel % TILE, tile // across * TILE + pixel // TILE
-    return Pixels(x, y, (x < dials.integer(integers, dials.WIDTH)) & (y < dials.integer(integers, dials.HEIGHT)))
+    return Pixels(
+        x, y, (x < uniforms.integer(integers, uniforms.WIDTH)) & (y < uniforms.integer(integers, uniforms.HEIGHT))
+    )
 
 
 @triton.jit

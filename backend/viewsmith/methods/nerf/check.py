@@ -10,7 +10,7 @@ from torch import Tensor
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.methods.checking import check_step
 from viewsmith.methods.contract import Tensors
-from viewsmith.methods.nerf.domain import Cube
+from viewsmith.methods.nerf.domain import BoxDomain
 from viewsmith.methods.nerf.field import NerfField
 from viewsmith.methods.nerf.settings import PRESETS
 from viewsmith.methods.rays import camera_rays
@@ -40,7 +40,7 @@ def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
 
 
 def _field(device: torch.device) -> NerfField:
-    return NerfField.untrained(PRESETS["small"], Cube(1.0, 0.0, has_background=False), device)
+    return NerfField.untrained(PRESETS["small"], BoxDomain(1.0, 0.0, has_background=False), device)
 
 
 def _camera() -> Camera:

@@ -23,7 +23,7 @@ class Segments:
 
 
 @dataclass(frozen=True)
-class Cube:
+class BoxDomain:
     """For a scene that is seen from all sides."""
 
     half_side: float
@@ -50,7 +50,7 @@ class Cube:
 
 
 @dataclass(frozen=True, eq=False)
-class Frustum:
+class NdcDomain:
     """Appendix C: normalised device coordinates, for a scene that is seen from one side.
 
     They map a reference camera's view, from its near plane to infinity, onto the cube. Rays stay straight, and
@@ -82,28 +82,28 @@ class Frustum:
         return rays.origins @ matrix[:, :3].T + matrix[:, 3], directions / ahead.clamp_min(1e-6), ahead
 
 
-Domain = Cube | Frustum
+Domain = BoxDomain | NdcDomain
 
 
 def choose_domain(data: TrainingSet) -> Domain:
     if data.bounded:
-        return Cube(1.0, 0.0, has_background=False)
+        return BoxDomain(1.0, 0.0, has_background=False)
     distances = [float(np.linalg.norm(photo.camera.position)) for photo in data.photos]
-    return _frustum(data) or Cube(max(2.0, 1.25 * max(distances)), 0.1 * min(distances), has_background=True)
+    return _ndc_domain(data) or BoxDomain(max(2.0, 1.25 * max(distances)), 0.1 * min(distances), has_background=True)
 
 
 def load_domain(tensors: Tensors) -> Domain:
     if "frustum" in tensors:
         if tensors["frustum"].shape != (3, 4):
             raise ValueError("The frustum is not a 3×4 matrix")
-        return Frustum(tensors["frustum"].float())
+        return NdcDomain(tensors["frustum"].float())
     half_side, near, has_background = tensors["cube"].flatten().tolist()
     if not 0 < half_side < 1e9:
         raise ValueError("The cube has no size")
-    return Cube(half_side, near, bool(has_background))
+    return BoxDomain(half_side, near, bool(has_background))
 
 
-def _frustum(data: TrainingSet) -> Frustum | None:
+def _ndc_domain(data: TrainingSet) -> NdcDomain | None:
     """Around the mean camera, if all cameras face its way from behind its near plane."""
     cameras = [photo.camera for photo in data.photos]
     _, up, back, position = np.mean([camera.world_from_camera[:3] for camera in cameras], axis=0).T
@@ -125,4 +125,4 @@ def _frustum(data: TrainingSet) -> Frustum | None:
         return None
     half_widths = np.abs(corners[:, :2] / corners[:, 2:]).max(axis=0)
     scaled = rotation / (near * np.append(half_widths, 1))[:, None]
-    return Frustum(torch.tensor(np.column_stack([scaled, -scaled @ position]), dtype=torch.float32))
+    return NdcDomain(torch.tensor(np.column_stack([scaled, -scaled @ position]), dtype=torch.float32))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
-from viewsmith.methods.contract import Frame, Tensors
+from viewsmith.methods.contract import RenderOutput, Tensors
 from viewsmith.methods.nerf.domain import Domain, load_domain
 from viewsmith.methods.nerf.network import Network
 from viewsmith.methods.nerf.sampling import rendering_weights, resample, stratified
@@ -82,7 +82,7 @@ class NerfField:
         return [(lot, Rays(rays.origins[lot], rays.directions[lot], rays.depth_per_distance[lot])) for lot in lots]
 
     @torch.no_grad()
-    def render(self, camera: Camera) -> Frame:
+    def render(self, camera: Camera) -> RenderOutput:
         rays = camera_rays(camera, next(self.networks.parameters()).device)
         rgba, distance = rays.origins.new_zeros(len(rays.origins), 4), rays.origins.new_zeros(len(rays.origins))
         for indices, chunk in self.chunks(rays):

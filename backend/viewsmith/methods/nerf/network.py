@@ -10,7 +10,7 @@ from viewsmith.methods.nerf.settings import Settings
 _FIRST_DENSITY = 0.5
 
 
-def encode(values: Tensor, bands: int) -> Tensor:
+def positional_encoding(values: Tensor, bands: int) -> Tensor:
     """Equation 4: each coordinate p in [-1, 1] becomes sin(2^k π p), cos(2^k π p) for every k below `bands`.
 
     A network learns smooth functions of its input. Of these waves, sharp detail is a smooth function.
@@ -49,7 +49,7 @@ class Network(nn.Module):
 
         Returns the density before its ReLU [rays, samples], and the colour [rays, samples, 3].
         """
-        encoded = encode(positions, self.settings.position_bands)
+        encoded = positional_encoding(positions, self.settings.position_bands)
         hidden = encoded
         for index, layer in enumerate(self.trunk):
             if index == self.skip:
@@ -59,7 +59,7 @@ class Network(nn.Module):
         raw_density = self.to_density(hidden)[..., 0]
         feature = self.to_feature(hidden)
         if self.settings.view_direction:
-            seen_from = encode(directions, self.settings.direction_bands).to(feature.dtype)
+            seen_from = positional_encoding(directions, self.settings.direction_bands).to(feature.dtype)
             feature = torch.cat([feature, seen_from[:, None].expand(-1, positions.shape[1], -1)], dim=-1)
         colour = self.to_colour(self.with_direction(feature).relu_())
         return raw_density.float(), colour.float().sigmoid()

@@ -10,10 +10,10 @@ from torch import Tensor
 from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import Ledger, Lesson, Marching, Turn
+from viewsmith.kernels.ngp_layout import ErrorStats, Marching, StepParams, TrainBuffers
 from viewsmith.methods.checking import check_step
 from viewsmith.methods.contract import Tensors
-from viewsmith.methods.hull import Silhouettes
+from viewsmith.methods.hull import VisualHull
 from viewsmith.methods.ngp.field import HashField, level_table, new_network
 from viewsmith.methods.ngp.occupancy import clearance_of
 from viewsmith.methods.pixels import PixelSampler
@@ -21,8 +21,8 @@ from viewsmith.methods.pixels import PixelSampler
 _TOLERANCE = 0.08  # Half precision keeps ten bits, which flips a few ReLUs. A broken kernel is off by far more.
 _POSITIONS = (1, -2, 0.5), (-2, -1, 1)
 # On a GPU, the first step is recorded and the second replayed.
-_TURNS = Turn(40, 1, 0.15, 0.1, depth_weight=0.02), Turn(64, 2, 0.1, fade=2.0, photographed=1.0)
-_CONTRACTED_TURN = Turn(32, 3, 0.2, 0.1, depth_weight=0.1)
+_STEPS = StepParams(40, 1, 0.15, 0.1, depth_weight=0.02), StepParams(64, 2, 0.1, fade=2.0, photographed=1.0)
+_CONTRACTED_STEP = StepParams(32, 3, 0.2, 0.1, depth_weight=0.1)
 
 
 def check_kernels(device: torch.device) -> None:
@@ -31,15 +31,15 @@ def check_kernels(device: torch.device) -> None:
 
 def small_step(device: torch.device) -> Tensors:
     """Runs every kernel that training and rendering use."""
-    Silhouettes([]).hull_cells(1)
+    VisualHull([]).hull_cells(1)
     generator = torch.Generator().manual_seed(0)
-    field, lesson = _lesson(device, generator, shell=0.0)
-    results = _learnt(lesson, _TURNS) | {"exposures": lesson.ledger.exposure}
+    field, buffers = _buffers(device, generator, contracted=0.0)
+    results = _learnt(buffers, _STEPS) | {"exposures": buffers.stats.exposure}
     results["pixels"] = field.render(_camera(_POSITIONS[0], 1)).rgba
     results["densities"] = ngp.densities(field.working, torch.rand(100, 3, generator=generator).to(device))
 
-    _, lesson = _lesson(device, generator, shell=1.0)
-    results |= {f"{name} in contracted space": each for name, each in _learnt(lesson, (_CONTRACTED_TURN,)).items()}
+    _, buffers = _buffers(device, generator, contracted=1.0)
+    results |= {f"{name} in contracted space": each for name, each in _learnt(buffers, (_CONTRACTED_STEP,)).items()}
 
     moved = torch.zeros(1024, device=device)
     copy, numbers = ngp.in_lookup_precision(moved), torch.rand(3, 1024, generator=generator)
@@ -49,32 +49,38 @@ def small_step(device: torch.device) -> Tensors:
 
 def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
     """A batch whose work grows as `size`, a power of two. At 64 it has 8,192 rays and a table of the usual size."""
-    _, lesson = _lesson(device, torch.Generator().manual_seed(0), shell=0.0, size=size)
-    learn = ngp.learner(lesson)
-    return lambda: learn(Turn(lesson.most_rays, 1, 0.03))[0]
+    _, buffers = _buffers(device, torch.Generator().manual_seed(0), contracted=0.0, size=size)
+    train_step = ngp.new_train_step(buffers)
+    return lambda: train_step(StepParams(buffers.most_rays, 1, 0.03))[0]
 
 
-def _lesson(device: torch.device, generator: torch.Generator, shell: float, size: int = 1) -> tuple[HashField, Lesson]:
+def _buffers(
+    device: torch.device, generator: torch.Generator, contracted: float, size: int = 1
+) -> tuple[HashField, TrainBuffers]:
     network = new_network(level_table(64 * size**0.5, size << 13), generator)
     # With a side of 8, a skip through the shell would be a whole number of strides, and rounding would decide it.
-    grid = Marching(clearance_of(torch.rand(9, 9, 9, generator=generator) < 0.3), step=0.1, shell=shell, cutoff=0.3)
+    grid = Marching(
+        clearance_of(torch.rand(9, 9, 9, generator=generator) < 0.3), step=0.1, contracted=contracted, cutoff=0.3
+    )
     field = HashField.on(device, network._replace(table=network.table * 1e4), grid, torch.zeros(4))
     photos = [_photo(_camera(position, size), generator) for position in _POSITIONS]
-    pool, tape = PixelSampler(photos, device).pool, ngp.new_tape(size << 12, device)
-    chances = torch.rand(len(pool.places), generator=generator).double().cumsum(0)
+    cache, tape = PixelSampler(photos, device).cache, ngp.new_tape(size << 12, device)
+    cdf = torch.rand(len(cache.places), generator=generator).double().cumsum(0)
     log_gains = torch.rand(len(photos), 3, generator=generator) - 0.5
-    sums = torch.zeros(2, len(chances)), torch.zeros(len(photos), 6)
-    ledger = Ledger(*(part.to(device) for part in (chances, log_gains, *sums)))
-    return field, Lesson(field.working, field.grid, pool, ledger, tape, ngp.zero_gradient(field.network), 128 * size)
+    sums = torch.zeros(2, len(cdf)), torch.zeros(len(photos), 6)
+    stats = ErrorStats(*(part.to(device) for part in (cdf, log_gains, *sums)))
+    return field, TrainBuffers(
+        field.working, field.grid, cache, stats, tape, ngp.zero_gradient(field.network), 128 * size
+    )
 
 
-def _learnt(lesson: Lesson, turns: tuple[Turn, ...]) -> Tensors:
-    learn = ngp.learner(lesson)
+def _learnt(buffers: TrainBuffers, steps: tuple[StepParams, ...]) -> Tensors:
+    train_step = ngp.new_train_step(buffers)
     return {
-        "losses": torch.stack([learn(turn)[0].clone() for turn in turns]),
-        "tiles' errors": lesson.ledger.errors[0],
-        "table's gradients": lesson.gradient.table,
-        "networks' gradients": lesson.gradient.weights,
+        "losses": torch.stack([train_step(params)[0].clone() for params in steps]),
+        "tiles' errors": buffers.stats.errors[0],
+        "table's gradients": buffers.gradient.table,
+        "networks' gradients": buffers.gradient.weights,
     }
 
 

@@ -12,7 +12,7 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import LAYERS, LEVEL_FEATURES, LEVELS, WEIGHTS, Marching, Network
 from viewsmith.kernels.relay import upload
-from viewsmith.methods.contract import Frame, Tensors
+from viewsmith.methods.contract import RenderOutput, Tensors
 from viewsmith.methods.rays import Rays, camera_rays, frame_of, span_in_box
 
 _COARSEST = 16
@@ -36,7 +36,7 @@ class HashField:
         )
         return cls(network, ngp.working_copy(network), grid, backdrop.to(device, torch.float32))
 
-    def render(self, camera: Camera) -> Frame:
+    def render(self, camera: Camera) -> RenderOutput:
         rays = camera_rays(camera, self.network.table.device)
         packed = pack_rays(rays, rays.origins.new_full((1, 2), 0.5))
         if self.box is not None:
@@ -89,7 +89,7 @@ def placed(network: Network, device: torch.device) -> Network:
 def load_field(tensors: Tensors, device: torch.device) -> HashField:
     """The kernels check no index, so everything that becomes one is checked here."""
     network, clearance = Network(*(tensors[name] for name in Network._fields)), tensors["clearance"]
-    step, shell, cutoff = tensors["marching"].flatten().tolist()
+    step, contracted, cutoff = tensors["marching"].flatten().tolist()
     if network.levels.shape != (LEVELS, 3) or network.levels.dtype != torch.int32:
         raise ValueError("the levels have the wrong shape")
     resolutions, firsts, entries = network.levels.long().unbind(1)
@@ -101,8 +101,8 @@ def load_field(tensors: Tensors, device: torch.device) -> HashField:
         raise ValueError("the networks have the wrong size")
     if clearance.dtype != torch.uint8 or clearance.ndim != 3 or len(set(clearance.shape)) != 1 or not len(clearance):
         raise ValueError("the occupancy grid has the wrong shape")
-    if not (_MIN_STEP <= step <= 1 and shell in (0, 1) and 0 <= cutoff < 1):
+    if not (_MIN_STEP <= step <= 1 and contracted in (0, 1) and 0 <= cutoff < 1):
         raise ValueError("the marching settings are out of range")
     if tensors["backdrop"].shape != (4,):
         raise ValueError("the backdrop is not a colour")
-    return HashField.on(device, network, Marching(clearance, step, shell, cutoff), tensors["backdrop"])
+    return HashField.on(device, network, Marching(clearance, step, contracted, cutoff), tensors["backdrop"])

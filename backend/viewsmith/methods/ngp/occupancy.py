@@ -10,7 +10,7 @@ from viewsmith.datasets.model import Photo, Points
 from viewsmith.kernels import ngp
 from viewsmith.kernels.ngp_layout import Network
 from viewsmith.methods.contract import TrainingSet
-from viewsmith.methods.hull import Silhouettes
+from viewsmith.methods.hull import VisualHull
 
 SIDE = 128
 _CELLS_PER_REFRESH = 1 << 18
@@ -57,17 +57,17 @@ def clearance_of(occupied: Tensor) -> Tensor:
 def possible_cells(data: TrainingSet) -> Tensor:
     """The cells that some view sees, and none sees through."""
     if data.bounded:
-        cells = Silhouettes(data.photos).hull_cells(SIDE)
+        cells = VisualHull(data.photos).hull_cells(SIDE)
         return torch.from_numpy(np.sort(np.ravel_multi_index(tuple(cells.T), (SIDE,) * 3)))
-    silhouettes = Silhouettes(data.photos, [clear_depth(photo, data.points) for photo in data.photos])
+    hull = VisualHull(data.photos, [clear_depth(photo, data.points) for photo in data.photos])
     side = SIDE
     while side**3 * len(data.photos) > _MAX_VIEW_TESTS:
         side //= 2
-    contracted = (np.indices((side,) * 3, np.float32).reshape(3, -1) + 0.5) * (4 / side) - 2
-    norms, half = np.abs(contracted).max(axis=0).clip(min=1), 2 / side
+    positions = (np.indices((side,) * 3, np.float32).reshape(3, -1) + 0.5) * (4 / side) - 2
+    norms, half = np.abs(positions).max(axis=0).clip(min=1), 2 / side
     outness, furthest = 1 / (2 - norms), 1 / (2 - norms - half).clip(min=1e-3)
     halves = np.where(norms > 1, furthest - outness + half * furthest, half)
-    views = silhouettes.count_views((contracted * (outness / norms)).T, halves)
+    views = hull.count_views((positions * (outness / norms)).T, halves)
     # Without depth, what only a few views see cannot be placed. It is left to the backdrop, where it hides nothing.
     needed = 1 if data.photos[0].depth is not None else min(_VIEWS_TO_PLACE, 1 + len(data.photos) // 6)
     possible = (views >= np.where(outness > _BACKDROP_OUTNESS, 1, needed)).reshape((side,) * 3)

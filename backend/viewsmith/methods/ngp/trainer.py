@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import Ledger, Lesson, Marching, Turn
-from viewsmith.kernels.relay import Feedback, free_bytes
+from viewsmith.kernels.ngp_layout import ErrorStats, Marching, StepParams, TrainBuffers
+from viewsmith.kernels.relay import AsyncReadback, free_bytes
 from viewsmith.methods import replicas
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.exposure import Exposures
@@ -28,7 +28,7 @@ _FIRST_STEP = 0.04  # Along a ray, in field units.
 _LAST_STEP_PIXELS = 1.3
 _CELLS_PER_PIXEL = 1.5  # Of the finest level, along one axis.
 _CUTOFF = 0.003
-_EMPTY_THICKNESS = 0.01
+_EMPTY_OPTICAL_DEPTH = 0.01
 _ROULETTE = 0.05
 _DEPTH_WEIGHT = 0.3
 _BOUNDED_DISTORTION, _UNBOUNDED_DISTORTION = 0.005, 0.2
@@ -57,14 +57,16 @@ class HashTrainer:
         # The furthest that any schedule has come, so that continuing a run does not make it coarse again.
         self._maturity = float(state["maturity"])
         self._fade = 0.0 if data.bounded else _camera_distance(data)
-        self._generator, self._samples, self._sample_counts = torch.Generator(device), 0, Feedback()
+        self._generator, self._samples, self._sample_counts = torch.Generator(device), 0, AsyncReadback()
         self._batch_samples = int(_batch_samples(data, budget, device) * budget.memory_share / replicas.count())
         if self._batch_samples * _BYTES_A_SAMPLE > free_bytes(device):
             raise MemoryError
         self._rays, tape = min(self._rays, self._batch_samples), ngp.new_tape(2 * self._batch_samples, device)
-        ledger = Ledger(self._errors.cumulative, self._exposures.log_gains, self._errors.sums, self._exposures.sums)
-        lesson = Lesson(field.working, field.grid, sampler.pool, ledger, tape, self._gradient, self._batch_samples)
-        self._learn = ngp.learner(lesson)
+        stats = ErrorStats(self._errors.cumulative, self._exposures.log_gains, self._errors.sums, self._exposures.sums)
+        buffers = TrainBuffers(
+            field.working, field.grid, sampler.cache, stats, tape, self._gradient, self._batch_samples
+        )
+        self._train_step = ngp.new_train_step(buffers)
 
     def _check(self, state: Tensors) -> None:
         tiles, cells = len(self._sampler.tiles_that_show), state["cells"]
@@ -90,7 +92,7 @@ class HashTrainer:
         self._steps += 1
         if self._steps % _REFRESH_STEPS == 0:
             self._refresh()
-        error, samples = self._learn(self._turn())
+        error, samples = self._train_step(self._step_params())
         if self._data.photographed:
             self._exposures.learn()
         replicas.average(self._gradient.table, self._gradient.weights, self._exposures.log_gains)
@@ -117,7 +119,7 @@ class HashTrainer:
     def _refresh(self) -> None:
         turn, grid = self._steps // _REFRESH_STEPS, self.field.grid
         self._occupancy.refresh(self.field.working, turn, self._generator.manual_seed(self._step_seed(0)))
-        grid.clearance.copy_(self._occupancy.clearance(_EMPTY_THICKNESS / grid.step))
+        grid.clearance.copy_(self._occupancy.clearance(_EMPTY_OPTICAL_DEPTH / grid.step))
         if turn % 2 == 0:
             self._errors.refresh()
 
@@ -127,9 +129,9 @@ class HashTrainer:
         rise = _CONTINUED_RATE * min(1, progress / 0.05) if continued else min(1, self._steps / _WARM_UP_STEPS)
         return rise * min(1, 2 * (1.003 - progress)) * math.sqrt(1 - 0.99**self._steps) / (1 - 0.9**self._steps)
 
-    def _turn(self) -> Turn:
+    def _step_params(self) -> StepParams:
         maturity, youth, step = self._maturity, 1 - self._maturity, self.field.grid.step
-        return Turn(
+        return StepParams(
             rays=self._rays,
             seed=self._step_seed(1 + replicas.rank()) >> 1,
             step=step * max(2, _FIRST_STEP / step) ** youth,
@@ -191,15 +193,15 @@ def warm_up(device: torch.device) -> None:
 
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> HashTrainer:
     pixel = _camera_distance(data) / float(np.median([photo.camera.fx for photo in data.photos]))  # In field units.
-    shell = 0.0 if data.bounded else 1.0
-    finest = float(np.clip(_CELLS_PER_PIXEL * 2 * (1 + shell) / pixel, 64, 8192))
+    contracted = 0.0 if data.bounded else 1.0
+    finest = float(np.clip(_CELLS_PER_PIXEL * 2 * (1 + contracted) / pixel, 64, 8192))
     # A table that outgrows the CPU's cache pays only in a long run.
     entries = 1 << (19 if device.type == "cuda" or (budget.seconds or 0) > 200 else 18)
     network = new_network(level_table(finest, entries), torch.Generator().manual_seed(seed))
     cells, sampler = possible_cells(data), PixelSampler(data.photos, device)
     occupancy = Occupancy(cells, torch.ones(len(cells)))
     step = float(np.clip(_LAST_STEP_PIXELS * pixel, 0.002, 0.03))
-    field = HashField.on(device, network, Marching(occupancy.clearance(0), step, shell, _CUTOFF), _backdrop(data))
+    field = HashField.on(device, network, Marching(occupancy.clearance(0), step, contracted, _CUTOFF), _backdrop(data))
     zero, log_gains, counts = torch.zeros(()), torch.zeros(len(data.photos), 3), torch.tensor([seed, 0, 128])
     state = _state(occupancy, ErrorMap.start(sampler), log_gains, (zero, zero), counts, 0.0)
     return HashTrainer(data, budget, field, sampler, state)

@@ -9,30 +9,38 @@ import torch
 from torch import Tensor
 
 from viewsmith.exchange.camera import Camera, look_at
-from viewsmith.kernels.formulas.splat_layout import BLOCK, MEANS, PARAMETER_ROWS, SQUARES, STATE_ROWS, STRAIN, WARMTH
-from viewsmith.kernels.splats import Loss, Rates, Sight, Target, rasteriser
+from viewsmith.kernels.formulas.splat_layout import (
+    ABSGRAD,
+    BIAS_CORRECTION,
+    BLOCK,
+    EXP_AVG,
+    EXP_AVG_SQ,
+    PARAMETER_ROWS,
+    STATE_ROWS,
+)
+from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target, rasteriser
 from viewsmith.methods.checking import check_step
 from viewsmith.methods.contract import Tensors
-from viewsmith.methods.hull import Silhouettes
+from viewsmith.methods.hull import VisualHull
 from viewsmith.methods.splats import cloud
 
 _BLOCKS = 260  # On a GPU, torch sorts up to 4,096 numbers in a way that training would never use.
 _TOLERANCE = 0.02
 _VIEWS = (40, 30, (1, -2, 0.5)), (27, 35, (-2, -1, 1))
 # Far larger than training's, so that rounding is a small part of each change. Each decay is a part of one too.
-_RATES = Rates(
+_RATES = OptimiserParams(
     position_by_depth=0.01,
     position_by_size=0.7,
     log_scale=2.0,
-    turn=2.0,
+    rotation=2.0,
     opacity_logit=2.0,
-    colour=2.0,
-    harmonics=0.2,
-    shrinking=1e-3,
+    sh_dc=2.0,
+    sh_rest=0.2,
+    scale_decay=1e-3,
     beta1=0.9,
     beta2=0.98,
-    fading=1e-3,
-    dulling=2e-3,
+    opacity_decay=1e-3,
+    sh_decay=2e-3,
 )
 _CHANGES: dict[str, slice | int] = {
     "positions": cloud.POSITION,
@@ -54,25 +62,28 @@ def small_step(device: torch.device) -> Tensors:
     A GPU records the first step, which is plain and shows few splats, and replays the second. That one has several
     times the pairs, which overfill the recorded list, and all else that a step can have.
     """
-    Silhouettes([]).hull_cells(1)
+    VisualHull([]).hull_cells(1)
     generator, loops, results = torch.Generator().manual_seed(0), rasteriser(device), Tensors()
     for turn, view in enumerate(_VIEWS, 1):
         start, camera = _splats(_BLOCKS, generator), _camera(*view)
         if turn == 1:
             start[:, cloud.OPACITY_LOGIT, 3:] = cloud.ABSENT
-            sight, loss = Sight(camera), Loss(1.0, 0.1, 0.5, 0.2, 0.0)
+            raster, loss = RasterSettings(camera), LossWeights(1.0, 0.1, 0.5, 0.2, 0.0)
             target = Target(_noise(camera, 1, generator).to(device))
         else:
-            sight, loss = Sight(camera, harmonics=9, kept=0.8, seed=7), Loss(2.0, 0.1, 0.3, 0.2, 0.3, 0.8, 1.0, 1.3)
+            raster, loss = (
+                RasterSettings(camera, harmonics=9, keep_probability=0.8, dropout_seed=7),
+                LossWeights(2.0, 0.1, 0.3, 0.2, 0.3, 0.8, 1.0, 1.3),
+            )
             rgba = _noise(camera, 2, generator)
             valid, known, depth = torch.rand(3, *rgba.shape[:2], generator=generator)
             target = Target(rgba.to(device), (valid > 0.1).to(device), ((known > 0.1) * (1 + 2 * depth)).to(device), 2)
-        parameters = loops.take(start.to(device), torch.arange(_BLOCKS * BLOCK, device=device))
+        parameters = loops.gather(start.to(device), torch.arange(_BLOCKS * BLOCK, device=device))
         state = _settled_state(parameters)
-        pixels, depths = loops.render(parameters, sight)
-        totals = loops.learn(parameters, state, sight, target, loss, _RATES)
+        pixels, depths = loops.render(parameters, raster)
+        totals = loops.train_step(parameters, state, raster, target, loss, _RATES)
         found = {"pixels": pixels, "depths": depths * pixels[..., 3], "losses": totals}
-        found |= {"gradients": state[:, MEANS:SQUARES], "tallies": state[:, STRAIN]}
+        found |= {"gradients": state[:, EXP_AVG:EXP_AVG_SQ], "tallies": state[:, ABSGRAD]}
         change = parameters.cpu() - start
         found |= {f"changes to the {name}": change[:, rows] for name, rows in _CHANGES.items()}
         results |= {f"{name} of step {turn}": tensor for name, tensor in found.items()}
@@ -84,10 +95,10 @@ def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
     generator, loops, side = torch.Generator().manual_seed(0), rasteriser(device), round(80 * math.sqrt(size))
     start, camera = _splats(128 * size, generator), _camera(side, side, (1, -1, 0.5))
     start[:, cloud.LOG_SCALE] -= math.log(size) / 2
-    parameters = loops.take(start.to(device), torch.arange(len(start) * BLOCK, device=device))
+    parameters = loops.gather(start.to(device), torch.arange(len(start) * BLOCK, device=device))
     state, target = _settled_state(parameters), Target(_noise(camera, 1, generator).to(device))
-    loss = Loss(1.0, 0.1, 0.5, 0.2, 0.0)
-    return lambda: loops.learn(parameters, state, Sight(camera), target, loss, _RATES)
+    loss = LossWeights(1.0, 0.1, 0.5, 0.2, 0.0)
+    return lambda: loops.train_step(parameters, state, RasterSettings(camera), target, loss, _RATES)
 
 
 def _splats(blocks: int, generator: torch.Generator) -> Tensor:
@@ -101,7 +112,7 @@ def _splats(blocks: int, generator: torch.Generator) -> Tensor:
 def _settled_state(parameters: Tensor) -> Tensor:
     """From moments of nil, Adam moves by a gradient's sign, which for a tiny one depends on the order of sums."""
     state = parameters.new_zeros(len(parameters), STATE_ROWS, BLOCK)
-    state[:, SQUARES:WARMTH], state[:, WARMTH] = 1.0, 0.5
+    state[:, EXP_AVG_SQ:BIAS_CORRECTION], state[:, BIAS_CORRECTION] = 1.0, 0.5
     return state
 
 
@@ -110,6 +121,6 @@ def _camera(width: int, height: int, position: tuple[float, float, float]) -> Ca
     return Camera(width, height, 1.25 * width, 1.5 * height, 0.45 * width, 0.55 * height, pose)
 
 
-def _noise(camera: Camera, shrink: int, generator: torch.Generator) -> Tensor:
-    shape = camera.height * shrink, camera.width * shrink, 4
+def _noise(camera: Camera, downscale: int, generator: torch.Generator) -> Tensor:
+    shape = camera.height * downscale, camera.width * downscale, 4
     return torch.randint(0, 256, shape, generator=generator, dtype=torch.uint8)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.splat_ply import Focus, Splats, read_splats
+from viewsmith.exchange.splat_ply import DilationScale, Splats, read_splats
 from viewsmith.kernels.formulas.splat_layout import HARMONICS, PARAMETER_ROWS
 from viewsmith.methods.space import FieldSpace
 from viewsmith.methods.splats import cloud
@@ -16,12 +16,15 @@ from viewsmith.methods.splats.field import SplatField
 
 def load_splat_file(path: Path, device: torch.device) -> tuple[SplatField, FieldSpace]:
     """A splat PLY from any trainer."""
-    table, space, focus = _read_table(path)
+    table, space, dilation_scale = _read_table(path)
     table = table[cloud.morton_order(table[:, cloud.POSITION])]
-    return SplatField(cloud.to_blocks(table).to(device), focus and (focus.least_detail, focus.most_detail)), space
+    return SplatField(
+        cloud.to_blocks(table).to(device),
+        dilation_scale and (dilation_scale.least_sampling_rate, dilation_scale.most_sampling_rate),
+    ), space
 
 
-def _read_table(path: Path) -> tuple[torch.Tensor, FieldSpace, Focus | None]:
+def _read_table(path: Path) -> tuple[torch.Tensor, FieldSpace, DilationScale | None]:
     splats = read_splats(path)
     if not len(splats):
         raise ViewsmithError(f"{path} holds no splats that can be drawn.", "Export it again.")
@@ -30,12 +33,12 @@ def _read_table(path: Path) -> tuple[torch.Tensor, FieldSpace, Focus | None]:
     table[:, cloud.LOG_SCALE] = splats.log_scales - math.log(space.radius)
     table[:, cloud.QUATERNION], table[:, cloud.OPACITY_LOGIT] = splats.quaternions, splats.opacity_logits
     table[:, HARMONICS : HARMONICS + splats.harmonics[0].size] = splats.harmonics.reshape(len(splats), -1)
-    return torch.from_numpy(table), space, splats.focus
+    return torch.from_numpy(table), space, splats.dilation_scale
 
 
 def _space_of(splats: Splats) -> FieldSpace:
-    if (focus := splats.focus) is not None:
-        return FieldSpace((focus.x, focus.y, focus.z), focus.radius)
+    if (dilation_scale := splats.dilation_scale) is not None:
+        return FieldSpace((dilation_scale.x, dilation_scale.y, dilation_scale.z), dilation_scale.radius)
     x, y, z = np.median(splats.positions, axis=0).tolist()
     spread = float(np.percentile(np.abs(splats.positions - (x, y, z)).max(axis=1), 30))
     return FieldSpace((x, y, z), max(spread, 10 * splats.tolerance))

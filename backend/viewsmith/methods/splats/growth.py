@@ -16,46 +16,46 @@ _SKY = 60.0  # Splats beyond this stand in for what no photo saw.
 _GRADIENT_SHARE = 0.55  # Of its parent's, that a half can expect
 
 
-def regrow(
-    rasteriser: Rasteriser, parameters: Tensor, state: Tensor, wanted: int, least_cover: float
+def densify_and_prune(
+    rasteriser: Rasteriser, parameters: Tensor, state: Tensor, wanted: int, least_contribution: float
 ) -> tuple[Tensor, Tensor]:
     """New parameters and state with about `wanted` splats, in Morton order.
 
-    A `least_cover` also prunes the splats that never showed that many pixels, and starts that tally afresh.
+    A `least_contribution` also prunes the splats that never showed that many pixels, and starts that tally afresh.
     """
     geometry = cloud.to_table(parameters[:, GEOMETRY])
-    strain, views, cover = cloud.to_table(state[:, layout.STRAIN :]).unbind(1)
+    absgrad, views, contribution = cloud.to_table(state[:, layout.ABSGRAD :]).unbind(1)
     sound = parameters.sum(1).flatten().isfinite()
-    needed = (cover >= least_cover) | (geometry[:, POSITION].norm(dim=1) > _SKY)
+    needed = (contribution >= least_contribution) | (geometry[:, POSITION].norm(dim=1) > _SKY)
     kept = (sound & (geometry[:, OPACITY_LOGIT] > _LEAST_LOGIT) & needed).nonzero()[:, 0]
     if len(kept) < 2 * BLOCK:
         return parameters, state
     splits = min(max(wanted - len(kept), 0), len(kept) // 2)
     splits += -(len(kept) + splits) % BLOCK
-    score = strain / (views + 3) ** 0.7 * (geometry[:, LOG_SCALE].amax(1) / 2).exp()
+    score = absgrad / (views + 3) ** 0.7 * (geometry[:, LOG_SCALE].amax(1) / 2).exp()
     parents = kept[score[kept].topk(splits, sorted=False).indices]
-    geometry[parents], twins = _halves(geometry[parents])
-    state[parents // BLOCK, layout.MEANS : layout.SQUARES, parents % BLOCK] *= _GRADIENT_SHARE
-    state[parents // BLOCK, layout.SQUARES : layout.WARMTH, parents % BLOCK] *= _GRADIENT_SHARE**2
+    geometry[parents], twins = split(geometry[parents])
+    state[parents // BLOCK, layout.EXP_AVG : layout.EXP_AVG_SQ, parents % BLOCK] *= _GRADIENT_SHARE
+    state[parents // BLOCK, layout.EXP_AVG_SQ : layout.BIAS_CORRECTION, parents % BLOCK] *= _GRADIENT_SHARE**2
 
     geometry = torch.cat([geometry[kept], twins])
     order = cloud.morton_order(geometry[:, POSITION])
     sources = torch.cat([kept, parents])[order]
-    parameters, state = rasteriser.take(parameters, sources), rasteriser.take(state, sources)
+    parameters, state = rasteriser.gather(parameters, sources), rasteriser.gather(state, sources)
     parameters[:, GEOMETRY] = cloud.to_blocks(geometry[order])
-    state[:, layout.STRAIN : layout.STATE_ROWS if least_cover else layout.LARGEST_COVER] = 0
+    state[:, layout.ABSGRAD : layout.STATE_ROWS if least_contribution else layout.MAX_CONTRIBUTION] = 0
     return parameters, state
 
 
-def thin_out(rasteriser: Rasteriser, parameters: Tensor, state: Tensor, wanted: int) -> tuple[Tensor, Tensor]:
+def prune_to(rasteriser: Rasteriser, parameters: Tensor, state: Tensor, wanted: int) -> tuple[Tensor, Tensor]:
     """Keep the `wanted` splats that cover most."""
     geometry = cloud.to_table(parameters[:, GEOMETRY])
     area = geometry[:, LOG_SCALE].topk(2).values.sum(1).exp()
     kept = (area * geometry[:, OPACITY_LOGIT].sigmoid()).topk(wanted - wanted % BLOCK).indices.sort().values
-    return rasteriser.take(parameters, kept), rasteriser.take(state, kept)
+    return rasteriser.gather(parameters, kept), rasteriser.gather(state, kept)
 
 
-def _halves(geometry: Tensor) -> tuple[Tensor, Tensor]:
+def split(geometry: Tensor) -> tuple[Tensor, Tensor]:
     """Two splats along each one's longest axis, which together look much as it did."""
     each = torch.arange(len(geometry), device=geometry.device)
     log_length, longest = geometry[:, LOG_SCALE].max(1)

@@ -8,7 +8,7 @@ import torch
 
 from viewsmith.datasets.model import Photo
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.kernels.splats import Loss, Rates
+from viewsmith.kernels.splats import LossWeights, OptimiserParams
 from viewsmith.methods.contract import Budget, TrainingSet
 
 OPTIONS = {"splats": "How many splats to grow to. By default it follows the images' size and the time."}
@@ -16,19 +16,19 @@ FEWEST_SPLATS, MOST_SPLATS = 64, 20_000_000
 
 FIRST_SHARE = 0.4  # Of the splats, which the rest grow from
 GROWTH_UNTIL = 0.65
-RATES = Rates(
+RATES = OptimiserParams(
     position_by_depth=6e-4,
     position_by_size=0.25,
     log_scale=0.022,
-    turn=0.01,
+    rotation=0.01,
     opacity_logit=0.08,
-    colour=0.012,
-    harmonics=0.003,
-    shrinking=6e-4,
+    sh_dc=0.012,
+    sh_rest=0.003,
+    scale_decay=6e-4,
     beta1=0.9,
     beta2=0.98,
-    fading=2.4e-3,
-    dulling=6e-4,
+    opacity_decay=2.4e-3,
+    sh_decay=6e-4,
 )
 
 _LAST_POSITION_SHARE, _LAST_SHARE = 0.007, 0.1  # Of the first rates
@@ -42,12 +42,12 @@ _BYTES_A_SPLAT = 2000  # Half while they are being regrown, and half for a step'
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SplatConfig:
     splats: int
-    pace: float  # A factor on the rates
-    shrinking: float  # A factor on that rate
+    lr_scale: float  # A factor on the rates
+    scale_decay: float  # A factor on that rate
     dropped: float  # The share of the splats left out of each step, at its peak
-    restraint: float  # A factor on fading and dulling
+    decay_scale: float  # A factor on fading and dulling
     l1: float = 0.05
     # Together, about the mean error over backdrops from black to white. With less weight on alpha, a pale colour
     # makes up for too much of it, and a shadow turns grey over a dark plate.
@@ -55,29 +55,33 @@ class Recipe:
     alpha_weight: float = 0.75
     depth_weight: float = 0.25
 
-    def rates_at(self, progress: float, warmth: float) -> Rates:
-        position = self.pace * warmth * _LAST_POSITION_SHARE ** (progress**1.5)
-        other = self.pace * warmth * _LAST_SHARE ** max(0.0, (progress - GROWTH_UNTIL) / (1 - GROWTH_UNTIL))
-        shrinking, restraint = other * self.shrinking, other * self.restraint
-        factors = position, position, other, other, other, other, other, shrinking, 1, 1, restraint, restraint
-        return Rates(*(rate * factor for rate, factor in zip(RATES, factors, strict=True)))
+    def rates_at(self, progress: float, warmup: float) -> OptimiserParams:
+        position = self.lr_scale * warmup * _LAST_POSITION_SHARE ** (progress**1.5)
+        other = self.lr_scale * warmup * _LAST_SHARE ** max(0.0, (progress - GROWTH_UNTIL) / (1 - GROWTH_UNTIL))
+        scale_decay, decay_scale = other * self.scale_decay, other * self.decay_scale
+        factors = position, position, other, other, other, other, other, scale_decay, 1, 1, decay_scale, decay_scale
+        return OptimiserParams(*(rate * factor for rate, factor in zip(RATES, factors, strict=True)))
 
-    def loss_at(self, progress: float, shrink: int, gains: list[float]) -> Loss:
-        """Scaling by `shrink` keeps a splat's gradients about the same when the photos' size changes."""
-        return Loss(shrink, self.l1, self.backdrop, self.alpha_weight, self.depth_weight * (1 - 0.7 * progress), *gains)
+    def loss_at(self, progress: float, downscale: int, gains: list[float]) -> LossWeights:
+        """Scaling by `downscale` keeps a splat's gradients about the same when the photos' size changes."""
+        return LossWeights(
+            downscale, self.l1, self.backdrop, self.alpha_weight, self.depth_weight * (1 - 0.7 * progress), *gains
+        )
 
-    def kept_at(self, progress: float) -> float:
+    def keep_probability_at(self, progress: float) -> float:
         return 1 - self.dropped * progress if progress < _DROPPING_UNTIL else 1.0
 
 
-def shrink_at(progress: float, photo: Photo) -> int:
+def downscale_at(progress: float, photo: Photo) -> int:
     """Each halving of the photos' size ends four times sooner than the one above it."""
-    shrink, sides = 1, photo.rgba.shape[:2]
+    downscale, sides = 1, photo.rgba.shape[:2]
     while (
-        progress < _FULL_SIZE_FROM / shrink**2 and max(sides) >= 2 * shrink * _COARSEST_SIDE and min(sides) > 8 * shrink
+        progress < _FULL_SIZE_FROM / downscale**2
+        and max(sides) >= 2 * downscale * _COARSEST_SIDE
+        and min(sides) > 8 * downscale
     ):
-        shrink *= 2
-    return shrink
+        downscale *= 2
+    return downscale
 
 
 def harmonics_at(progress: float) -> int:
@@ -93,7 +97,7 @@ def expected_steps(data: TrainingSet, budget: Budget, device: torch.device) -> f
     return budget.steps or (budget.seconds or 0) * per_second / (0.2 + 0.8 * _shown_pixels(data) / _USUAL_PIXELS)
 
 
-def recipe_for(data: TrainingSet, steps: float, memory_share: float, memory_bytes: float = math.inf) -> Recipe:
+def config_for(data: TrainingSet, steps: float, memory_share: float, memory_bytes: float = math.inf) -> SplatConfig:
     pixels, views = _shown_pixels(data), len(data.photos)
     affordable = _USUAL_SPLATS * (pixels / _USUAL_PIXELS) ** 0.6 * (steps / _USUAL_STEPS) ** 0.5
     supported = 0.025 * pixels * views  # Beyond what the photos pin down, more splats add little.
@@ -105,13 +109,13 @@ def recipe_for(data: TrainingSet, steps: float, memory_share: float, memory_byte
     if (asked := _asked_splats(data)) and asked * memory_share > fitting:
         raise MemoryError
     # Few photos, each seen many times, get learnt by heart, unless silhouettes or depth hold the splats in place.
-    temptation = 0.22 * math.log(max(1.0, steps / views / 20)) * math.sqrt(40 / views)
-    return Recipe(
+    overfit_risk = 0.22 * math.log(max(1.0, steps / views / 20)) * math.sqrt(40 / views)
+    return SplatConfig(
         splats=max(FEWEST_SPLATS, int((asked or min(suitable, fitting)) * memory_share)),
-        pace=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
-        shrinking=min(1.0 if is_anchored else 0.6, 2 * _USUAL_STEPS / steps),
-        dropped=min(max(0.0, temptation / 3 - 0.1), 0.2) if is_anchored else min(temptation, 0.7),
-        restraint=float(np.clip(math.log(steps / views / 30, 4), 0, 1)) if is_anchored else 0.0,
+        lr_scale=min(1.2, (_USUAL_STEPS / steps) ** 0.15),
+        scale_decay=min(1.0 if is_anchored else 0.6, 2 * _USUAL_STEPS / steps),
+        dropped=min(max(0.0, overfit_risk / 3 - 0.1), 0.2) if is_anchored else min(overfit_risk, 0.7),
+        decay_scale=float(np.clip(math.log(steps / views / 30, 4), 0, 1)) if is_anchored else 0.0,
     )
 
 

@@ -13,7 +13,7 @@ from viewsmith.datasets.model import Photo, Points
 from viewsmith.exchange.camera import Camera
 from viewsmith.kernels.formulas.splat_layout import PARAMETER_ROWS
 from viewsmith.methods.contract import TrainingSet
-from viewsmith.methods.hull import Silhouettes
+from viewsmith.methods.hull import VisualHull
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.field import distance_of
 
@@ -125,14 +125,14 @@ def _along_rays(data: TrainingSet, count: int, random: Generator) -> Seeds:
 
 
 def _on_hull(photos: list[Photo], count: int, random: Generator) -> Seeds:
-    silhouettes = Silhouettes(photos)
-    cells = silhouettes.hull_cells(_HULL_RESOLUTION, min_views=max(1, len(photos) // 4))
+    hull = VisualHull(photos)
+    cells = hull.hull_cells(_HULL_RESOLUTION, min_views=max(1, len(photos) // 4))
     solid = np.zeros((_HULL_RESOLUTION + 2,) * 3, bool)
     solid[tuple(cells.T + 1)] = True
     core = np.logical_and.reduce([np.roll(solid, shift, axis) for axis in range(3) for shift in (-2, -1, 1, 2)])
     shell = np.argwhere(solid & ~core if len(cells) else ~solid) - 1
     candidates = (random.choice(shell, 2 * count) + random.random((2 * count, 3))) * (2 / _HULL_RESOLUTION) - 1
-    carved = silhouettes.count_views(candidates, 0.0) == 0
+    carved = hull.count_views(candidates, 0.0) == 0
     positions = candidates[np.argsort(carved, kind="stable")[:count]]
     return Seeds(positions, np.full_like(positions, 0.4))
 

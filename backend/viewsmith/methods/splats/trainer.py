@@ -10,23 +10,23 @@ from torch import Tensor
 
 from viewsmith.datasets.model import Photo
 from viewsmith.kernels.formulas.splat_layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
-from viewsmith.kernels.relay import Feedback, free_bytes
-from viewsmith.kernels.splats import Sight, Target, rasteriser, shrunken
+from viewsmith.kernels.relay import AsyncReadback, free_bytes
+from viewsmith.kernels.splats import RasterSettings, Target, downscaled, rasteriser
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.splats import check, cloud, growth, seeds
-from viewsmith.methods.splats.field import SplatField, load_field, standard_detail_for
+from viewsmith.methods.splats.field import SplatField, load_field, standard_rate_for
 from viewsmith.methods.splats.recipe import (
     FIRST_SHARE,
     GROWTH_UNTIL,
+    config_for,
+    downscale_at,
     expected_steps,
     harmonics_at,
-    recipe_for,
-    shrink_at,
 )
 
 _ROUNDS = 32
 _FEWEST_STEPS_A_ROUND = 50
-_LEAST_COVER = 0.5  # Pixels
+_LEAST_CONTRIBUTION = 0.5  # Pixels
 _CUTOFF = 3e-3  # Of transmittance: what lies behind that is not worth learning.
 _RESTART_FROM = 0.45  # Where in the schedule a finished run takes up again
 _WARM_UP = 0.05
@@ -34,7 +34,7 @@ _EXPOSURE_RATE, _EXPOSURE_NEIGHBOURS, _EXPOSURE_RETURN = 1.0, 6, 0.3
 
 
 @dataclass
-class Course:
+class TrainState:
     """How far training has come."""
 
     seed: int
@@ -54,64 +54,72 @@ class SplatTrainer:
         device = field.parameters.device
         self.field, self._data, self._budget = field, data, budget
         self._state, self._log_gains = stored["state"].to(device), stored["log_gains"].to(torch.float32, copy=True)
-        numbers = zip(fields(Course), stored["course"].tolist(), strict=True)
-        self._course = Course(*(member.type(number) for member, number in numbers))  # type: ignore[operator]
+        numbers = zip(fields(TrainState), stored["course"].tolist(), strict=True)
+        self._train_state = TrainState(*(member.type(number) for member, number in numbers))  # type: ignore[operator]
         self._planes = _resident_planes(data.photos, device)
         self._memory_bytes = free_bytes(device)
-        self._recipe = recipe_for(data, self._course.planned_steps, budget.memory_share, self._memory_bytes)
-        if budget.memory_share < 1 and len(field.parameters) * BLOCK > self._recipe.splats:
-            field.parameters, self._state = growth.thin_out(
-                field.rasteriser, field.parameters, self._state, self._recipe.splats
+        self._config = config_for(data, self._train_state.planned_steps, budget.memory_share, self._memory_bytes)
+        if budget.memory_share < 1 and len(field.parameters) * BLOCK > self._config.splats:
+            field.parameters, self._state = growth.prune_to(
+                field.rasteriser, field.parameters, self._state, self._config.splats
             )
-            self._course.first_splats = min(self._course.first_splats, self._recipe.splats)
-        self._feedback = Feedback()
+            self._train_state.first_splats = min(self._train_state.first_splats, self._config.splats)
+        self._readback = AsyncReadback()
         self._places = np.array([photo.camera.position for photo in data.photos])
 
     def tensors(self) -> Tensors:
-        return _stored(self._state, self._log_gains, self._course)
+        return _stored(self._state, self._log_gains, self._train_state)
 
     def step(self, progress: float) -> Tensor:
-        course = self._course
-        if progress < course.progress / 2:
+        train_state = self._train_state
+        if progress < train_state.progress / 2:
             self._restart()
-        if course.began < 0:
-            course.began = min(progress, 0.9)
-        course.progress = progress
-        progress = max(0.0, progress - course.began) / (1 - course.began)
-        epoch, turn = divmod(course.steps, len(self._planes))
-        view = _shuffled(course.seed, epoch, len(self._planes))[turn]
-        shrink = 1 if course.restarts else shrink_at(progress, self._data.photos[view])
-        error = self._learn(view, shrink, progress)
-        course.steps += 1
-        self._grow(shrink, progress)
+        if train_state.began < 0:
+            train_state.began = min(progress, 0.9)
+        train_state.progress = progress
+        progress = max(0.0, progress - train_state.began) / (1 - train_state.began)
+        epoch, turn = divmod(train_state.steps, len(self._planes))
+        view = _shuffled(train_state.seed, epoch, len(self._planes))[turn]
+        downscale = 1 if train_state.restarts else downscale_at(progress, self._data.photos[view])
+        error = self._train_step(view, downscale, progress)
+        train_state.steps += 1
+        self._densify(downscale, progress)
         return error
 
     def _restart(self) -> None:
         """A finished run goes on: it grows from where it stands to the size that suits all of its training."""
-        course = self._course
-        course.restarts, course.began, course.rounds = course.restarts + 1, -1.0, 0
-        course.planned_steps += expected_steps(self._data, self._budget, self._state.device)
-        course.first_splats = len(self.field.parameters) * BLOCK
-        self._recipe = recipe_for(self._data, course.planned_steps, self._budget.memory_share, self._memory_bytes)
+        train_state = self._train_state
+        train_state.restarts, train_state.began, train_state.rounds = train_state.restarts + 1, -1.0, 0
+        train_state.planned_steps += expected_steps(self._data, self._budget, self._state.device)
+        train_state.first_splats = len(self.field.parameters) * BLOCK
+        self._config = config_for(self._data, train_state.planned_steps, self._budget.memory_share, self._memory_bytes)
 
-    def _learn(self, view: int, shrink: int, progress: float) -> Tensor:
-        recipe, field, warmth = self._recipe, self.field, 1.0
-        if self._course.restarts:
-            warmth, progress = min(1.0, 0.1 + progress / _WARM_UP), _RESTART_FROM + (1 - _RESTART_FROM) * progress
-        camera, lottery = shrunken(self._data.photos[view].camera, shrink), self._course.steps * 7919 % 2**24
-        sight = Sight(
-            camera, harmonics_at(progress), _CUTOFF, field.blur_for(camera), recipe.kept_at(progress), lottery
+    def _train_step(self, view: int, downscale: int, progress: float) -> Tensor:
+        config, field, warmup = self._config, self.field, 1.0
+        if self._train_state.restarts:
+            warmup, progress = min(1.0, 0.1 + progress / _WARM_UP), _RESTART_FROM + (1 - _RESTART_FROM) * progress
+        camera, dropout_seed = (
+            downscaled(self._data.photos[view].camera, downscale),
+            self._train_state.steps * 7919 % 2**24,
+        )
+        raster = RasterSettings(
+            camera,
+            harmonics_at(progress),
+            _CUTOFF,
+            field.dilation_for(camera),
+            config.keep_probability_at(progress),
+            dropout_seed,
         )
         rgba, valid, depth = (
             None if plane is None else plane.to(self._state.device, non_blocking=True) for plane in self._planes[view]
         )
         assert rgba is not None
-        loss = recipe.loss_at(progress, shrink, self._log_gains[view].exp().tolist())
-        target, rates = Target(rgba, valid, depth, shrink), recipe.rates_at(progress, warmth)
-        totals = field.rasteriser.learn(field.parameters, self._state, sight, target, loss, rates)
+        loss = config.loss_at(progress, downscale, self._log_gains[view].exp().tolist())
+        target, rates = Target(rgba, valid, depth, downscale), config.rates_at(progress, warmup)
+        totals = field.rasteriser.train_step(field.parameters, self._state, raster, target, loss, rates)
         totals /= camera.width * camera.height
         if self._data.photographed:
-            for arrived, (seen, scale) in self._feedback.exchange(totals, (view, loss.scale)):
+            for arrived, (seen, scale) in self._readback.exchange(totals, (view, loss.scale)):
                 self._expose(seen, arrived[1:] / scale)
         return totals[0] / 3
 
@@ -123,18 +131,18 @@ class SplatTrainer:
         gains[near] -= _EXPOSURE_RETURN * gains[near].mean(0)
         gains -= gains.mean(0)
 
-    def _grow(self, shrink: int, progress: float) -> None:
-        course, field, views = self._course, self.field, len(self._planes)
+    def _densify(self, downscale: int, progress: float) -> None:
+        train_state, field, views = self._train_state, self.field, len(self._planes)
         due = min(int(progress / GROWTH_UNTIL * _ROUNDS), _ROUNDS)
-        if due <= course.rounds or course.steps - course.grown_at < _FEWEST_STEPS_A_ROUND:
+        if due <= train_state.rounds or train_state.steps - train_state.grown_at < _FEWEST_STEPS_A_ROUND:
             return
-        course.rounds, course.grown_at, least_cover = due, course.steps, 0.0
+        train_state.rounds, train_state.grown_at, least_contribution = due, train_state.steps, 0.0
         # Only once every photo has had its turn is it known that none of them needs a splat.
-        if course.steps // views > math.ceil(course.pruned_at / views):
-            course.pruned_at, least_cover = course.steps, _LEAST_COVER / shrink**2
-        wanted = course.first_splats + (self._recipe.splats - course.first_splats) * due // _ROUNDS
-        field.parameters, self._state = growth.regrow(
-            field.rasteriser, field.parameters, self._state, wanted, least_cover
+        if train_state.steps // views > math.ceil(train_state.pruned_at / views):
+            train_state.pruned_at, least_contribution = train_state.steps, _LEAST_CONTRIBUTION / downscale**2
+        wanted = train_state.first_splats + (self._config.splats - train_state.first_splats) * due // _ROUNDS
+        field.parameters, self._state = growth.densify_and_prune(
+            field.rasteriser, field.parameters, self._state, wanted, least_contribution
         )
 
 
@@ -155,26 +163,26 @@ def _resident_planes(photos: list[Photo], device: torch.device) -> list[list[Ten
     return [list(map(placed, each)) for each in planes]
 
 
-def _stored(state: Tensor, log_gains: Tensor, course: Course) -> Tensors:
-    return {"state": state, "log_gains": log_gains, "course": torch.tensor(astuple(course), dtype=torch.float64)}
+def _stored(state: Tensor, log_gains: Tensor, train_state: TrainState) -> Tensors:
+    return {"state": state, "log_gains": log_gains, "course": torch.tensor(astuple(train_state), dtype=torch.float64)}
 
 
 def warm_up(device: torch.device) -> None:
     check.small_step(device)
     if device.type == "cuda":  # It loads each of torch's kernels at first use.
         parameters, state = (torch.rand(4096, rows, BLOCK, device=device) for rows in (PARAMETER_ROWS, STATE_ROWS))
-        growth.regrow(rasteriser(device), parameters, state, 5000 * BLOCK, 0.1)
+        growth.densify_and_prune(rasteriser(device), parameters, state, 5000 * BLOCK, 0.1)
 
 
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> SplatTrainer:
     steps = expected_steps(data, budget, device)
-    recipe = recipe_for(data, steps, budget.memory_share, free_bytes(device))
-    table = seeds.first_splats(data, math.ceil(recipe.splats * FIRST_SHARE), seed)
-    details = [standard_detail_for(photo.camera) for photo in data.photos]
-    field = SplatField(cloud.to_blocks(table).to(device), (min(details), max(details)))
+    config = config_for(data, steps, budget.memory_share, free_bytes(device))
+    table = seeds.first_splats(data, math.ceil(config.splats * FIRST_SHARE), seed)
+    sampling_rates = [standard_rate_for(photo.camera) for photo in data.photos]
+    field = SplatField(cloud.to_blocks(table).to(device), (min(sampling_rates), max(sampling_rates)))
     state = field.parameters.new_zeros(len(field.parameters), STATE_ROWS, BLOCK)
-    course = Course(seed, steps, len(table))
-    return SplatTrainer(data, budget, field, _stored(state, torch.zeros(len(data.photos), 3), course))
+    train_state = TrainState(seed, steps, len(table))
+    return SplatTrainer(data, budget, field, _stored(state, torch.zeros(len(data.photos), 3), train_state))
 
 
 def resume(data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, trainer: Tensors) -> SplatTrainer:
