@@ -16,8 +16,8 @@ import bpy
 import numpy as np
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import CaptureSettings
-from viewsmith.exchange.transforms import read_transforms, split_file
+from viewsmith.exchange.files.transforms import read_transforms, split_file
+from viewsmith.exchange.options.capture import CaptureSettings
 from viewsmith_addon.blender.blend_files import open_scene
 from viewsmith_addon.blender.cameras import pose_camera, set_render_grid
 from viewsmith_addon.capture.dataset import capture

@@ -20,8 +20,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.gpu import ngp as gpu_loops
-from viewsmith.kernels.gpu.splat_rasteriser import CudaRasteriser
+from viewsmith.kernels.cuda.ngp import launch as gpu_loops
+from viewsmith.kernels.cuda.splats.rasteriser import CudaRasteriser
 from viewsmith.methods.ngp import check as ngp_check
 from viewsmith.methods.splats import check as splat_check
 

@@ -22,22 +22,23 @@ import torch
 from speed_profile import seconds_each
 from torch import Tensor
 
-from viewsmith import scores
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import load_photos
 from viewsmith.datasets.model import Dataset, Photo, Points
-from viewsmith.evaluation import Evaluator, held_out
+from viewsmith.datasets.photos import load_photos
+from viewsmith.evaluation.evaluator import Evaluator, held_out
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.events import ignore
-from viewsmith.exchange.run_record import read_record
-from viewsmith.exchange.splat_ply import DILATION
+from viewsmith.exchange.files.run_record import read_record
+from viewsmith.exchange.files.splat_ply import DILATION
+from viewsmith.exchange.process.events import ignore
+from viewsmith.images import metrics
+from viewsmith.images.convert import levels_over_white
 from viewsmith.methods import splats
+from viewsmith.methods.common.space import find_space
 from viewsmith.methods.contract import Budget, RenderOutput
-from viewsmith.methods.space import find_space
 from viewsmith.methods.splats import cloud
-from viewsmith.pictures import levels_over_white
-from viewsmith.runs import Model, read_tensors
-from viewsmith.training.loop import training_set
+from viewsmith.runs.checkpoint import read_tensors
+from viewsmith.runs.model import Model
+from viewsmith.training.job import training_set
 
 gsplat: Any = import_module("gsplat")
 
@@ -211,7 +212,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     seconds, views = time.monotonic() - started, held_out(dataset)
 
     evaluator = Evaluator(Model(peer, space), views, options.downscale)  # type: ignore[arg-type]
-    psnr = evaluator.score({"psnr": scores.psnr}, ignore)["psnr"]
+    psnr = evaluator.score({"psnr": metrics.psnr}, ignore)["psnr"]
     shots = [Shot.of(space.camera(view.camera.downscaled(options.downscale))) for view in views]
     with torch.no_grad():
         frame_seconds = settled_seconds(lambda index: peer.over_white(shots[index % len(shots)]))

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from viewsmith.exchange.camera import Camera, look_at
-from viewsmith.exchange.transforms import Frame, Transforms, split_file, write_transforms
+from viewsmith.exchange.files.transforms import Frame, Transforms, split_file, write_transforms
 
 _WIDTH, _HEIGHT = 1600, 1300
 

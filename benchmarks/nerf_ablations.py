@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.files.run_record import read_record
 from viewsmith.methods.nerf.settings import PRESETS, Settings
 
 

@@ -23,16 +23,18 @@ from pathlib import Path
 import numpy as np
 from speed_jobs import run_process, viewsmith
 
-from viewsmith import scores, training
 from viewsmith.cli.blender_process import find_blender, running_blender
-from viewsmith.devices import CPU
-from viewsmith.evaluation import Evaluator
+from viewsmith.devices.hardware import CPU
+from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.atomic import write_json
-from viewsmith.exchange.comparison import SCORES_FILE, Comparison
-from viewsmith.exchange.events import EventReader, Result, ignore
-from viewsmith.exchange.refinement import CANDIDATES_FILE, REQUEST_FILE
-from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
-from viewsmith.runs import load_run
+from viewsmith.exchange.files.comparison import SCORES_FILE, Comparison
+from viewsmith.exchange.files.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
+from viewsmith.exchange.options.refinement import CANDIDATES_FILE, REQUEST_FILE
+from viewsmith.exchange.process.events import EventReader, Result, ignore
+from viewsmith.images import metrics
+from viewsmith.runs.model import load_run
+from viewsmith.training.job import train
+from viewsmith.training.plan import TrainRequest
 
 _SHOTS = ("hollows", "interior", "glossy")
 _FEW, _MANY = (25, 50), 100
@@ -109,7 +111,7 @@ class Placements:
         frames = [frame if depth else replace(frame, depth=None) for frame in _evenly(listed.frames, count)]
         write_transforms(split_file(project / "dataset", "train"), replace(listed, frames=frames, points=None))
         run = project / "runs/even"
-        training.train(training.TrainRequest(project / "dataset", run, seconds=self._seconds), ignore)
+        train(TrainRequest(project / "dataset", run, seconds=self._seconds), ignore)
         return _score(run)
 
     def _refined(self, count: int) -> str:
@@ -124,7 +126,7 @@ def _evenly(frames: list[Frame], count: int) -> list[Frame]:
 
 
 def _score(run: Path) -> str:
-    scored = Evaluator.of(run, load_run(run, CPU)).score({"psnr": scores.psnr}, ignore)
+    scored = Evaluator.of(run, load_run(run, CPU)).score({"psnr": metrics.psnr}, ignore)
     return f"{scored['psnr']:.2f} ({min(view['psnr'] for view in scored['views']):.1f})"
 
 

@@ -16,8 +16,8 @@ from speed_jobs import run_process, viewsmith
 from speed_report import Measurement, plot, report
 
 from viewsmith.datasets import load_dataset
-from viewsmith.exchange.settings import METHODS
-from viewsmith.exchange.transforms import Frame, Transforms, write_transforms
+from viewsmith.exchange.files.transforms import Frame, Transforms, write_transforms
+from viewsmith.exchange.options.settings import METHODS
 
 _HERE = Path(__file__).parent
 

@@ -16,12 +16,14 @@ import numba
 import numpy as np
 import torch
 
-from viewsmith.kernels.cpu import ngp_backward, ngp_forward, optimiser, splat_blend, splat_projection, splat_update
+from viewsmith.kernels.cpu import optimiser
 from viewsmith.kernels.cpu.compiler import thread_count
+from viewsmith.kernels.cpu.ngp import backward, forward
 from viewsmith.kernels.cpu.ops import LANES
-from viewsmith.kernels.cpu.splat_lanes import load_rows, store_rows
-from viewsmith.kernels.formulas.splat_layout import BLOCK, PARAMETER_ROWS, PROJECTED, STATE_ROWS, SUMS
-from viewsmith.kernels.ngp_layout import FEATURES, LEVEL_FEATURES, LEVELS, SAMPLE_COLUMNS, WEIGHTS
+from viewsmith.kernels.cpu.splats import blend, projection, update
+from viewsmith.kernels.cpu.splats.lanes import load_rows, store_rows
+from viewsmith.kernels.formulas.ngp.layout import FEATURES, LEVEL_FEATURES, LEVELS, SAMPLE_COLUMNS, WEIGHTS
+from viewsmith.kernels.formulas.splats.layout import BLOCK, PARAMETER_ROWS, PROJECTED, STATE_ROWS, SUMS
 
 Work = tuple[float, float]  # Operations and bytes
 
@@ -37,7 +39,7 @@ def _project(given: dict[str, Any]) -> Work:
 
 def _blend(given: dict[str, Any]) -> Work:
     pairs, pixels = given["pairs"], given["frame"][0] * given["frame"][1]
-    fragments = given["lesson"].tile_totals[:, splat_blend.FRAGMENT_COUNT].sum()
+    fragments = given["lesson"].tile_totals[:, blend.FRAGMENT_COUNT].sum()
     operations = 81 * LANES * fragments + 70 * pixels + 200 * len(pairs.splats)
     return operations, 4 * ((PROJECTED + 2) * len(pairs.splats) + SUMS * np.count_nonzero(pairs.tiles < 0) + pixels)
 
@@ -64,13 +66,13 @@ def _adam(given: dict[str, Any]) -> Work:
 
 
 _KERNELS: list[tuple[Any, str, Callable[[dict[str, Any]], Work] | None]] = [
-    (splat_projection, "project", _project),
-    (splat_projection, "list_pairs", None),
-    (splat_blend, "blend", _blend),
-    (splat_update, "update", _update),
-    (ngp_forward, "trace", _trace),
-    (ngp_forward, "densities", None),
-    (ngp_backward, "backward", _backward),
+    (projection, "project", _project),
+    (projection, "list_pairs", None),
+    (blend, "blend", _blend),
+    (update, "update", _update),
+    (forward, "trace", _trace),
+    (forward, "densities", None),
+    (backward, "backward", _backward),
     (optimiser, "adam_step", _adam),
 ]
 

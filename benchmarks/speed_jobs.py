@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from viewsmith.exchange.events import EventReader, Progress, Result
+from viewsmith.exchange.process.events import EventReader, Progress, Result
 
 _BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _POLL_SECONDS = 0.02

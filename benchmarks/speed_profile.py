@@ -12,16 +12,17 @@ import torch
 from speed_floors import cpu_kernel_times
 
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import load_photos
-from viewsmith.devices import choose_device
-from viewsmith.evaluation import held_out
-from viewsmith.exchange.events import ignore
-from viewsmith.exchange.run_record import read_record
+from viewsmith.datasets.photos import load_photos
+from viewsmith.devices.selection import choose_device
+from viewsmith.evaluation.evaluator import held_out
+from viewsmith.exchange.files.run_record import read_record
+from viewsmith.exchange.process.events import ignore
 from viewsmith.methods import load_method
+from viewsmith.methods.common.space import FieldSpace
 from viewsmith.methods.contract import Budget
-from viewsmith.methods.space import FieldSpace
-from viewsmith.runs import Model, read_tensors
-from viewsmith.training.loop import training_set
+from viewsmith.runs.checkpoint import read_tensors
+from viewsmith.runs.model import Model
+from viewsmith.training.job import training_set
 
 _STEPS = 64  # Four of the hash grid's refreshes
 _LATE = 0.95  # Steps are at their largest by then, and splats no longer grow.

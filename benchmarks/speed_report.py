@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from viewsmith.exchange.settings import METHODS
+from viewsmith.exchange.options.settings import METHODS
 
 
 class Measurement(NamedTuple):

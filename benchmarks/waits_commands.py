@@ -12,7 +12,7 @@ from waits_inputs import Bench, Part, Wait, elsewhere, many_cameras, many_splats
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.export import export_dataset
 from viewsmith.exchange.files.names import frame_name
-from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.files.run_record import read_record
 
 
 def _timed(name: str, size: str, *arguments: object) -> Wait:

@@ -15,9 +15,9 @@ from PIL import Image
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.model import Dataset, Points, View
 from viewsmith.exchange.camera import Camera, look_at
-from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
-from viewsmith.exchange.transforms import Frame, Transforms, split_file, write_transforms
-from viewsmith.exchange.view_table import SIDE, LogScale, ViewTable, lattice
+from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, read_record
+from viewsmith.exchange.files.transforms import Frame, Transforms, split_file, write_transforms
+from viewsmith.exchange.files.view_table import SIDE, LogScale, ViewTable, lattice
 
 _Result = TypeVar("_Result")
 

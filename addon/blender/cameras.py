@@ -10,8 +10,8 @@ from mathutils import Matrix
 from numpy.typing import NDArray
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import MIN_SIDE_PX
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.options.capture import MIN_SIDE_PX
 
 from .marking import is_marked
 

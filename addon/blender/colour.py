@@ -8,7 +8,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from viewsmith.exchange.view_table import SIDE, Colours, LogScale, ViewTable, lattice
+from viewsmith.exchange.files.view_table import SIDE, Colours, LogScale, ViewTable, lattice
 
 from .compat import set_file_format
 

@@ -10,12 +10,9 @@ from typing import Any
 import bpy
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import CaptureSettings, Shard
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Note, Progress, ignore
-from viewsmith.exchange.files.versions import read_versioned, write_versioned
-from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.transforms import (
+from viewsmith.exchange.files.ply import write_points
+from viewsmith.exchange.files.transforms import (
     POINTS_FILE,
     SPLITS,
     Frame,
@@ -24,6 +21,9 @@ from viewsmith.exchange.transforms import (
     split_file,
     write_transforms,
 )
+from viewsmith.exchange.files.versions import read_versioned, write_versioned
+from viewsmith.exchange.options.capture import CaptureSettings, Shard
+from viewsmith.exchange.process.events import EventSink, Note, Progress, ignore
 
 from ..blender.blend_files import missing_files
 from ..blender.cameras import scene_cameras

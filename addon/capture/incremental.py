@@ -7,13 +7,9 @@ from itertools import count
 import numpy as np
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, ignore
-from viewsmith.exchange.folders import claim_folder
-from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.refinement import METHOD
-from viewsmith.exchange.transforms import (
+from viewsmith.exchange.files.ply import write_points
+from viewsmith.exchange.files.transforms import (
     POINTS_FILE,
     Frame,
     Transforms,
@@ -21,6 +17,10 @@ from viewsmith.exchange.transforms import (
     split_file,
     write_transforms,
 )
+from viewsmith.exchange.folders import claim_folder
+from viewsmith.exchange.options.capture import CaptureSettings
+from viewsmith.exchange.options.refinement import METHOD
+from viewsmith.exchange.process.events import EventSink, ignore
 
 from ..blender.colour import measure_view
 from ..worker.project import VIEW_FILE, Project, Run

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from viewsmith.exchange.transforms import Frame
+from viewsmith.exchange.files.transforms import Frame
 
 from ..blender.colour import stored_pixels
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import bpy
 
-from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.options.capture import CaptureSettings
 
 from ..blender import compat
 from ..blender.blend_files import refuse_blocked_drivers

@@ -7,13 +7,13 @@ from typing import Any
 import bpy
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, ignore
 from viewsmith.exchange.files.names import (
     frame_name,
 )
-from viewsmith.exchange.transforms import Frame
+from viewsmith.exchange.files.transforms import Frame
+from viewsmith.exchange.options.capture import CaptureSettings
+from viewsmith.exchange.process.events import EventSink, ignore
 
 from .view_cache import PlannedView, ViewCache
 from .view_renderer import ViewRenderer

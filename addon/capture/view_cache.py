@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Progress, progress_of
+from viewsmith.exchange.files.transforms import Frame
 from viewsmith.exchange.files.versions import read_versioned, write_versioned
 from viewsmith.exchange.folders import claim_folder
-from viewsmith.exchange.transforms import Frame
+from viewsmith.exchange.process.events import EventSink, Progress, progress_of
 
 from ..worker.project import CAPTURE_FOLDER
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.transforms import Frame
+from viewsmith.exchange.options.capture import CaptureSettings
 from viewsmith.exchange.pictures import encode_png
-from viewsmith.exchange.transforms import Frame
 
 from ..blender import compat
 from ..blender.cameras import pose_camera, set_render_grid

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import CaptureSettings
-from viewsmith.exchange.capture_arguments import (
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.transforms import Frame, Transforms, read_transforms, write_transforms
+from viewsmith.exchange.options.capture import CaptureSettings
+from viewsmith.exchange.options.capture_arguments import (
     add_capture_arguments,
     add_file_arguments,
     add_moment_arguments,
     positive,
     settings_from,
 )
-from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Result
-from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, write_transforms
+from viewsmith.exchange.process.events import EventSink, Result
 
 from ..blender.blend_files import open_scene, refuse_blocked_drivers
 from ..blender.cameras import camera_of, play_shot, shot_frames, with_longer_side

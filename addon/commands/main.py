@@ -10,9 +10,9 @@ from typing import NoReturn
 
 import bpy
 
-from viewsmith.exchange.capture_arguments import Parser
-from viewsmith.exchange.events import Event, Failure, Note, Progress, append_event
-from viewsmith.exchange.stopping import exit_code_of, stop_when_stdin_closes
+from viewsmith.exchange.options.capture_arguments import Parser
+from viewsmith.exchange.process.events import Event, Failure, Note, Progress, append_event
+from viewsmith.exchange.process.stopping import exit_code_of, stop_when_stdin_closes
 
 from . import capture, refine, render
 from .contract import Run

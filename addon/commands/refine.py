@@ -13,18 +13,18 @@ import bpy
 import numpy as np
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import CaptureSettings
-from viewsmith.exchange.capture_arguments import settings_from
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Progress, Result, ignore
-from viewsmith.exchange.refinement import (
+from viewsmith.exchange.files.transforms import Frame, Transforms, read_transforms, write_transforms
+from viewsmith.exchange.options.capture import CaptureSettings
+from viewsmith.exchange.options.capture_arguments import settings_from
+from viewsmith.exchange.options.refinement import (
     CANDIDATES_FILE,
     FIRST_FILE,
     REQUEST_FILE,
     RefineSettings,
     add_refine_arguments,
 )
-from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, write_transforms
+from viewsmith.exchange.process.events import EventSink, Progress, Result, ignore
 
 from ..blender.blend_files import open_scene
 from ..capture.dataset import captured_as, is_refined, set_up_renderer, stored_record

@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from viewsmith.exchange.capture import Shard
-from viewsmith.exchange.capture_arguments import add_file_arguments
-from viewsmith.exchange.events import EventSink, Result
-from viewsmith.exchange.run_record import read_record
-from viewsmith.exchange.transforms import Frame, Transforms, write_transforms
+from viewsmith.exchange.files.run_record import read_record
+from viewsmith.exchange.files.transforms import Frame, Transforms, write_transforms
+from viewsmith.exchange.options.capture import Shard
+from viewsmith.exchange.options.capture_arguments import add_file_arguments
+from viewsmith.exchange.process.events import EventSink, Result
 
 from ..blender.blend_files import open_scene
 from ..jobs.runner import runner

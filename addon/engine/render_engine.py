@@ -9,7 +9,7 @@ import numpy as np
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import explain
-from viewsmith.exchange.requests import NO_DEPTH, cropped
+from viewsmith.exchange.process.requests import NO_DEPTH, cropped
 
 from ..blender.cameras import camera_of
 from ..blender.marking import ENGINE

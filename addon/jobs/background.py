@@ -4,7 +4,7 @@ from pathlib import Path
 
 import bpy
 
-from viewsmith.exchange.capture_launch import blender_command
+from viewsmith.exchange.process.capture_launch import blender_command
 
 
 def background_command() -> list[str]:

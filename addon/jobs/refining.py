@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from viewsmith.exchange.capture_arguments import VIEW_OPTIONS, arguments_for
-from viewsmith.exchange.events import Event, Progress
-from viewsmith.exchange.refinement import STOPPED, RefineSettings
+from viewsmith.exchange.options.capture_arguments import VIEW_OPTIONS, arguments_for
+from viewsmith.exchange.options.refinement import STOPPED, RefineSettings
+from viewsmith.exchange.process.events import Event, Progress
 
 from ..scene.overlays import coverage
 from ..scene.settings import capture_settings, real_engine

@@ -8,7 +8,7 @@ from pathlib import Path
 import bpy
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, ignore
+from viewsmith.exchange.process.events import EventSink, ignore
 
 from ..blender.redrawing import redraw
 from ..worker.job import Job, Status, Steps

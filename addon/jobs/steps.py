@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from viewsmith.exchange.box import Box, write_box
-from viewsmith.exchange.capture_arguments import arguments_for
-from viewsmith.exchange.comparison import REPORT_FILE
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.box import Box, write_box
+from viewsmith.exchange.files.comparison import REPORT_FILE
+from viewsmith.exchange.options.capture_arguments import arguments_for
 
 from ..blender.colour import measure_view
 from ..blender.marking import DATASET_PATH

@@ -5,8 +5,8 @@ from typing import Any
 
 import bpy
 
-from viewsmith.exchange.capture import PRESETS
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.options.capture import PRESETS
 
 from ..jobs import steps
 from ..jobs.session import Session

@@ -10,8 +10,8 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.files.names import (
     CAMERAS_FILE,
 )
-from viewsmith.exchange.transforms import read_transforms
-from viewsmith.exchange.view_table import ViewTable
+from viewsmith.exchange.files.transforms import read_transforms
+from viewsmith.exchange.files.view_table import ViewTable
 
 from ..blender.colour import measure_view
 from ..jobs import steps

@@ -5,8 +5,8 @@ from typing import Any
 
 import bpy
 
-from viewsmith.exchange.comparison import REPORT_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.comparison import REPORT_FILE, Comparison
 
 from ..blender.marking import ENGINE
 from ..engine.client import close_client, shared_client

@@ -8,9 +8,9 @@ import bpy
 import numpy as np
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import MAX_VIEWS, CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.transforms import SPLITS
+from viewsmith.exchange.files.transforms import SPLITS
+from viewsmith.exchange.options.capture import MAX_VIEWS, CaptureSettings
 
 from ..blender.cameras import camera_of, scene_cameras, shot_cameras, shot_frames, viewport_depsgraph, with_longer_side
 from ..blender.surfaces import Array, Part, Surfaces, mesh_shape

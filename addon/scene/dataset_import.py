@@ -14,9 +14,9 @@ from viewsmith.exchange.files.names import (
     CAMERAS_FILE,
     FACTS_FILE,
 )
-from viewsmith.exchange.ply import read_vertices
-from viewsmith.exchange.requests import rows_of
-from viewsmith.exchange.transforms import POINTS_FILE, read_transforms
+from viewsmith.exchange.files.ply import read_vertices
+from viewsmith.exchange.files.transforms import POINTS_FILE, read_transforms
+from viewsmith.exchange.process.requests import rows_of
 
 from ..blender.cameras import pose_camera, set_render_grid
 from ..blender.marking import (

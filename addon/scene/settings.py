@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from viewsmith.exchange.capture import MIN_SIDE_PX, CaptureSettings
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.requests import FieldRef, Rows, rows_of
+from viewsmith.exchange.options.capture import MIN_SIDE_PX, CaptureSettings
+from viewsmith.exchange.process.requests import FieldRef, Rows, rows_of
 
 from ..blender.colour import measure_view
 from ..blender.marking import ENGINE

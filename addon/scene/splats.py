@@ -9,9 +9,9 @@ import numpy as np
 from mathutils import Matrix
 from numpy.typing import NDArray
 
-from viewsmith.exchange.splat_ply import BASE_FUNCTION, Splats, read_splats
+from viewsmith.exchange.files.splat_ply import BASE_FUNCTION, Splats, read_splats
+from viewsmith.exchange.files.view_table import Colours
 from viewsmith.exchange.srgb import linear_from_srgb, srgb_from_linear
-from viewsmith.exchange.view_table import Colours
 
 from ..blender.marking import mark
 

@@ -7,8 +7,8 @@ imports that, even indirectly, at the top.
 from dataclasses import dataclass
 from typing import Any
 
-from viewsmith.exchange.capture import CaptureSettings
-from viewsmith.exchange.settings import DEFAULT_SECONDS
+from viewsmith.exchange.options.capture import CaptureSettings
+from viewsmith.exchange.options.settings import DEFAULT_SECONDS
 
 _QUICK = CaptureSettings()
 

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.refinement import History
+from viewsmith.exchange.options.refinement import History
 
 from ..blender.marking import ENGINE
 from ..jobs.runner import runner

@@ -6,9 +6,9 @@ from typing import Any
 import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
-from viewsmith.exchange.capture import MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, RIGS, WORLDS, CaptureSettings
-from viewsmith.exchange.refinement import RefineSettings
-from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
+from viewsmith.exchange.options.capture import MAX_SIDE_PX, MAX_VIEWS, MIN_SIDE_PX, RIGS, WORLDS, CaptureSettings
+from viewsmith.exchange.options.refinement import RefineSettings
+from viewsmith.exchange.options.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
 
 from . import callbacks
 

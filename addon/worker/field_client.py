@@ -12,7 +12,7 @@ import numpy as np
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.requests import Pixels, RenderRequest, Reply, cropped
+from viewsmith.exchange.process.requests import Pixels, RenderRequest, Reply, cropped
 
 from .backend import Backend
 from .placement import PlacedField

@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Progress, append_event
-from viewsmith.exchange.stopping import exit_code_of, stop_when_stdin_closes
+from viewsmith.exchange.process.events import EventSink, Progress, append_event
+from viewsmith.exchange.process.stopping import exit_code_of, stop_when_stdin_closes
 
 from .installation import Installation, expected_gigabytes, has_nvidia_driver
 

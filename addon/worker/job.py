@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from viewsmith.exchange.errors import ViewsmithError, explain, wants_traceback
-from viewsmith.exchange.events import Event, EventSink, Note, Progress, ignore
+from viewsmith.exchange.process.events import Event, EventSink, Note, Progress, ignore
 
 from .process import Command, Worker
 

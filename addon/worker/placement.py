@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.requests import FieldRef, Rows
+from viewsmith.exchange.process.requests import FieldRef, Rows
 
 
 @dataclass(frozen=True)

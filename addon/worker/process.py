@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Event, EventSink, Failure, Result, ignore
 from viewsmith.exchange.process.child import Child
+from viewsmith.exchange.process.events import Event, EventSink, Failure, Result, ignore
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from viewsmith.exchange.atomic import replacing
-from viewsmith.exchange.comparison import SCORES_FILE, Comparison
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.comparison import SCORES_FILE, Comparison
+from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, RunRecord, read_record
+from viewsmith.exchange.files.transforms import split_file
 from viewsmith.exchange.files.versions import read_versioned, write_versioned
-from viewsmith.exchange.refinement import COVERAGE_FILE, HISTORY_FILE, History
-from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
-from viewsmith.exchange.transforms import split_file
+from viewsmith.exchange.options.refinement import COVERAGE_FILE, HISTORY_FILE, History
 
 T = TypeVar("T")
 VIEW_FILE = "view_table.npz"

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from viewsmith import report
+from viewsmith.evaluation import report
+from viewsmith.evaluation.report import Score, write_report
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.pictures import encode_png
-from viewsmith.report import Score, write_report
 
 NAME = '</script><img src=x onerror="document.title=1"> $rows & é'
 SCORES = [Score("first", 30, 0.9), Score(NAME, 20, 0.8), Score("third", 25, 0.85)]

@@ -1,8 +1,9 @@
 import pytest
 from ball_dataset import write_ball
 
-from viewsmith.exchange.events import ignore
-from viewsmith.training import TrainRequest, train
+from viewsmith.exchange.process.events import ignore
+from viewsmith.training.job import train
+from viewsmith.training.plan import TrainRequest
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import sys
 
 from gpu_emulator.processes import environment
 
-from viewsmith.exchange.settings import METHODS
+from viewsmith.exchange.options.settings import METHODS
 
 
 def test_doctor_accepts_the_card_and_auto_remembers_that_it_is_slower(sm):

@@ -10,12 +10,11 @@ from gpu_emulator.fake_gpu import FakeGpu
 from gpu_emulator.memory import CPU, GPU
 from splat_scenes import ball_photo
 
-from viewsmith import training
 from viewsmith.devices import selection
 from viewsmith.devices.verdicts import Verdict
-from viewsmith.evaluation import METRICS, Evaluator
-from viewsmith.exchange.box import Box
-from viewsmith.exchange.events import ignore
+from viewsmith.evaluation.evaluator import METRICS, Evaluator
+from viewsmith.exchange.files.box import Box
+from viewsmith.exchange.process.events import ignore
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.ngp import occupancy
@@ -23,9 +22,10 @@ from viewsmith.methods.ngp import trainer as ngp_trainer
 from viewsmith.methods.splats import trainer as splat_trainer
 from viewsmith.methods.splats.extension import extend
 from viewsmith.refining.coverage import _foreseen
-from viewsmith.rendering import Sequence, render_sequence
-from viewsmith.runs import load_run
-from viewsmith.training import loop
+from viewsmith.rendering.sequence import Sequence, render_sequence
+from viewsmith.runs.model import load_run
+from viewsmith.training import job
+from viewsmith.training.plan import TrainRequest
 
 OPTIONS = {"splats": {"splats": "320"}, "ngp": {}, "nerf": TINY_NERF | {"preset": "small"}}
 
@@ -45,12 +45,10 @@ def test_a_run_is_trained_resumed_scored_and_rendered_as_on_the_cpu(sm, small, t
     dataset, scores = write_ball(tmp_path / "ball", views=8), {}
     for device in (CPU, GPU):
         run = tmp_path / device.type
-        request = training.TrainRequest(
-            dataset, run, method, None, 20, 2, OPTIONS[method], str(device), preview=run / "preview"
-        )
+        request = TrainRequest(dataset, run, method, None, 20, 2, OPTIONS[method], str(device), preview=run / "preview")
         with FakeGpu(sm):
-            loop.train(request, ignore)
-            loop.train(replace(request, resume=True, steps=14), ignore)
+            job.train(request, ignore)
+            job.train(replace(request, resume=True, steps=14), ignore)
             model = load_run(run, device)
             evaluator = Evaluator.of(run, model)
             scores[device] = evaluator.score(METRICS, ignore)["psnr"]

@@ -8,9 +8,9 @@ from gpu_emulator.fake_gpu import FakeGpu
 from gpu_emulator.memory import GPU
 from spoilt_steps import SPOILT
 
-from viewsmith.exchange.settings import METHODS
+from viewsmith.exchange.options.settings import METHODS
 from viewsmith.methods import load_method
-from viewsmith.methods.checking import WrongResults
+from viewsmith.methods.common.checking import WrongResults
 
 
 @pytest.mark.parametrize("method", METHODS)

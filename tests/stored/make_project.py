@@ -16,12 +16,13 @@ from addon_scenes import build_scene
 
 import viewsmith_addon
 from viewsmith.datasets import read_cameras
-from viewsmith.devices import CPU
-from viewsmith.exchange.events import ignore
+from viewsmith.devices.hardware import CPU
+from viewsmith.exchange.process.events import ignore
 from viewsmith.methods.ngp import field, trainer
-from viewsmith.rendering import Sequence, render_sequence
-from viewsmith.runs import load_run
-from viewsmith.training import TrainRequest, train
+from viewsmith.rendering.sequence import Sequence, render_sequence
+from viewsmith.runs.model import load_run
+from viewsmith.training.job import train
+from viewsmith.training.plan import TrainRequest
 
 OPTIONS = {"splats": {"splats": "64"}, "ngp": {}, "nerf": {"layers": "2", "width": "16", "rays": "64"}}
 

@@ -8,13 +8,14 @@ from stored_archives import unpack
 
 import viewsmith_addon
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import load_photo
-from viewsmith.devices import CPU
-from viewsmith.evaluation import Evaluator
-from viewsmith.exchange.events import ignore
-from viewsmith.pictures import over_white
-from viewsmith.runs import load_run
-from viewsmith.training import TrainRequest, train
+from viewsmith.datasets.photos import load_photo
+from viewsmith.devices.hardware import CPU
+from viewsmith.evaluation.evaluator import Evaluator
+from viewsmith.exchange.process.events import ignore
+from viewsmith.images.convert import over_white
+from viewsmith.runs.model import load_run
+from viewsmith.training.job import train
+from viewsmith.training.plan import TrainRequest
 
 
 @pytest.fixture(params=[1])

@@ -13,11 +13,11 @@ from typer.testing import CliRunner
 import viewsmith_addon
 from viewsmith.cli import app
 from viewsmith.datasets import load_dataset
-from viewsmith.exchange.box import read_box
-from viewsmith.exchange.events import EventReader, Progress
-from viewsmith.exchange.ply import read_vertices
-from viewsmith.exchange.splat_ply import read_splats
-from viewsmith.exchange.view_table import ViewTable
+from viewsmith.exchange.files.box import read_box
+from viewsmith.exchange.files.ply import read_vertices
+from viewsmith.exchange.files.splat_ply import read_splats
+from viewsmith.exchange.files.view_table import ViewTable
+from viewsmith.exchange.process.events import EventReader, Progress
 from viewsmith_addon.blender.cameras import shot_cameras
 from viewsmith_addon.scene.compositing import field_nodes
 from viewsmith_addon.scene.overlays import coverage, rig_preview

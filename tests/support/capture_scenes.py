@@ -12,8 +12,8 @@ from bpy_extras.object_utils import world_to_camera_view
 from mathutils import Vector
 
 from viewsmith.exchange.camera import look_at
-from viewsmith.exchange.capture import CaptureSettings
-from viewsmith.exchange.transforms import read_transforms, split_file
+from viewsmith.exchange.files.transforms import read_transforms, split_file
+from viewsmith.exchange.options.capture import CaptureSettings
 from viewsmith_addon.blender.blend_files import open_scene
 from viewsmith_addon.capture import staging
 from viewsmith_addon.capture.dataset import capture

@@ -7,10 +7,10 @@ from typing import Any
 
 import bpy
 
-from viewsmith.exchange.comparison import REPORT_FILE, WORST_FILE
-from viewsmith.exchange.events import EventSink, Result
+from viewsmith.exchange.files.comparison import REPORT_FILE, WORST_FILE
 from viewsmith.exchange.folders import claim_folder
-from viewsmith.exchange.settings import DEFAULT_METHOD, METHODS
+from viewsmith.exchange.options.settings import DEFAULT_METHOD, METHODS
+from viewsmith.exchange.process.events import EventSink, Result
 
 from ...jobs.runner import runner
 from ...registration import addon_registered

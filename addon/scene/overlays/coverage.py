@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from viewsmith.exchange.ply import read_vertices
+from viewsmith.exchange.files.ply import read_vertices
 
 from ...blender.marking import (
     COVERAGE,

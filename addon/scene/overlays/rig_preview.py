@@ -4,7 +4,7 @@ import bpy
 import numpy as np
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import CaptureSettings
+from viewsmith.exchange.options.capture import CaptureSettings
 
 from ...blender.cameras import viewport_depsgraph
 from ...blender.marking import RIG_PREVIEW

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from viewsmith.cli import blender_commands, dataset_commands, field_commands, splat_commands, workbench_commands
+from viewsmith.cli import addon_commands, blender_commands, dataset_commands, field_commands, splat_commands
 from viewsmith.cli.reporting import reporter
-from viewsmith.exchange.stopping import exit_code_of, stop_when_stdin_closes
+from viewsmith.exchange.process.stopping import exit_code_of, stop_when_stdin_closes
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (blender_commands, dataset_commands, field_commands, splat_commands, workbench_commands):
+for commands in (blender_commands, dataset_commands, field_commands, splat_commands, addon_commands):
     app.add_typer(commands.app)
 
 

@@ -7,9 +7,9 @@ import typer
 from viewsmith.cli import refine_job
 from viewsmith.cli.blender_process import find_blender, running_blender
 from viewsmith.cli.reporting import reporter
-from viewsmith.exchange.capture_arguments import Parser, add_capture_arguments, settings_from
-from viewsmith.exchange.events import Note, Result
-from viewsmith.exchange.refinement import STOPPED
+from viewsmith.exchange.options.capture_arguments import Parser, add_capture_arguments, settings_from
+from viewsmith.exchange.options.refinement import STOPPED
+from viewsmith.exchange.process.events import Note, Result
 
 app = typer.Typer()
 

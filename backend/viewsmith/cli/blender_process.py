@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from viewsmith.exchange.capture_launch import blender_command
 from viewsmith.exchange.errors import ViewsmithError, wants_traceback
-from viewsmith.exchange.events import Event, EventSink, Failure, Result
+from viewsmith.exchange.process.capture_launch import blender_command
 from viewsmith.exchange.process.child import Child
-from viewsmith.exchange.stopping import STOPPED_EXIT_CODE
+from viewsmith.exchange.process.events import Event, EventSink, Failure, Result
+from viewsmith.exchange.process.stopping import STOPPED_EXIT_CODE
 
 _POLL_SECONDS = 0.02
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from viewsmith.cli.reporting import reporter
-from viewsmith.exchange.events import Note, Result
+from viewsmith.exchange.process.events import Note, Result
 
 if TYPE_CHECKING:
     from viewsmith.datasets.model import Dataset

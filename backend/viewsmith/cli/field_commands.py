@@ -9,9 +9,9 @@ import typer
 
 from viewsmith.cli.reporting import reporter
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Result
-from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
-from viewsmith.exchange.stopping import STOPPED_EXIT_CODE
+from viewsmith.exchange.options.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
+from viewsmith.exchange.process.events import Result
+from viewsmith.exchange.process.stopping import STOPPED_EXIT_CODE
 
 app = typer.Typer()
 
@@ -36,15 +36,16 @@ def train(
     preview: Annotated[Path | None, typer.Option(help="Keep a small held-out view up to date in this folder.")] = None,
 ) -> None:
     """Train a field. The schedule stretches to fill the budget, and Ctrl-C saves."""
-    from viewsmith import training
-    from viewsmith.methods import replicas
+    from viewsmith.methods.common import distributed
+    from viewsmith.training.job import train
+    from viewsmith.training.plan import TrainRequest
 
     options = dict(text.partition("=")[::2] for text in option or ())
-    request = training.TrainRequest(
+    request = TrainRequest(
         dataset, out, method, seconds, steps, downscale, options, device, seed, resume, overwrite, preview
     )
-    record = training.train(request, reporter)
-    if replicas.launched() and os.environ["RANK"] != "0":
+    record = train(request, reporter)
+    if distributed.launched() and os.environ["RANK"] != "0":
         return
     reporter(Result({"run": str(out), "steps": record.steps, "seconds": record.seconds, "finished": record.finished}))
     print(
@@ -70,10 +71,10 @@ def render(
 ) -> None:
     """Render one RGBA frame for each camera in a file."""
     from viewsmith.datasets import read_cameras
-    from viewsmith.devices import choose_device
-    from viewsmith.exchange.box import read_box
-    from viewsmith.exchange.capture import Shard
-    from viewsmith.exchange.view_table import ViewTable
+    from viewsmith.devices.selection import choose_device
+    from viewsmith.exchange.files.box import read_box
+    from viewsmith.exchange.files.view_table import ViewTable
+    from viewsmith.exchange.options.capture import Shard
     from viewsmith.rendering.sequence import Sequence, render_sequence
     from viewsmith.rendering.writers import ExrWriter
     from viewsmith.runs.model import ModelSource
@@ -99,11 +100,11 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Score a run on its dataset's held-out views, over white."""
-    from viewsmith.devices import choose_device
+    from viewsmith.devices.selection import choose_device
     from viewsmith.evaluation.evaluator import METRICS, Evaluator
-    from viewsmith.exchange.run_record import read_record
+    from viewsmith.evaluation.report import check_report_path
+    from viewsmith.exchange.files.run_record import read_record
     from viewsmith.images.lpips import load_lpips
-    from viewsmith.report import check_report_path
     from viewsmith.runs.model import load_run
 
     record = read_record(run)
@@ -134,7 +135,7 @@ def _table(scores: dict) -> str:
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Show versions and the device, and check the kernels."""
-    from viewsmith.diagnosis import diagnose
+    from viewsmith.devices.doctor import diagnose
 
     findings, faults = diagnose(reporter)
     reporter(Result(findings))

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from viewsmith.cli.blender_process import find_blender, running_blender
-from viewsmith.exchange.capture import CaptureSettings
-from viewsmith.exchange.capture_arguments import Parser, settings_from
-from viewsmith.exchange.events import EventSink
-from viewsmith.exchange.refinement import RefineSettings, add_refine_arguments
+from viewsmith.exchange.options.capture import CaptureSettings
+from viewsmith.exchange.options.capture_arguments import Parser, settings_from
+from viewsmith.exchange.options.refinement import RefineSettings, add_refine_arguments
+from viewsmith.exchange.process.events import EventSink
 
 DESCRIPTION = "Capture and train in rounds, rendering only the views that the field lacks."
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from viewsmith.exchange.events import Event, Failure, Note, Progress, append_event
+from viewsmith.exchange.process.events import Event, Failure, Note, Progress, append_event
 
 if TYPE_CHECKING:
     import rich.progress

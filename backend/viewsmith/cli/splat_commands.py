@@ -7,7 +7,7 @@ import typer
 
 from viewsmith.cli.reporting import reporter
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Result
+from viewsmith.exchange.process.events import Result
 
 app = typer.Typer()
 
@@ -27,9 +27,9 @@ def export(
     ] = False,
 ) -> None:
     """Write a run's splats for other programs, in the frame and units of its dataset."""
-    from viewsmith.exchange.box import read_box
-    from viewsmith.exporting import world_splats
+    from viewsmith.exchange.files.box import read_box
     from viewsmith.formats.table import format_of
+    from viewsmith.methods.splats.checkpoint import world_splats
 
     file_format = format_of(out)
     if out.exists() and out.samefile(run):

@@ -11,15 +11,15 @@ from PIL import Image
 from viewsmith.datasets.finding import plain_stems
 from viewsmith.datasets.formats.contract import Writer
 from viewsmith.datasets.formats.table import WRITERS
-from viewsmith.datasets.images import for_each_view, is_stored_plainly, load_depth, load_photo
 from viewsmith.datasets.model import Dataset, DepthMap, Mask, View
 from viewsmith.datasets.orientation import find_up
+from viewsmith.datasets.photos import for_each_view, is_stored_plainly, load_depth, load_photo
 from viewsmith.exchange.atomic import replacing
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Note, ignore
+from viewsmith.exchange.files.ply import write_points
+from viewsmith.exchange.files.transforms import POINTS_FILE
 from viewsmith.exchange.folders import claim_folder
-from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.transforms import POINTS_FILE
+from viewsmith.exchange.process.events import EventSink, Note, ignore
 from viewsmith.images.encoding import write_png
 
 

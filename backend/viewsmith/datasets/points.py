@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from viewsmith.datasets.limits import MAX_MAGNITUDE
 from viewsmith.datasets.model import Points
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.ply import read_vertices
+from viewsmith.exchange.files.ply import read_vertices
 
 _COLOURS = ("red", "green", "blue")
 

@@ -7,15 +7,15 @@ from typing import Any
 
 from PIL import Image
 
-from viewsmith.datasets.images import for_each_view, is_stored_plainly, load_photo
 from viewsmith.datasets.model import Dataset, View
 from viewsmith.datasets.orientation import find_up, upright_from_world
+from viewsmith.datasets.photos import for_each_view, is_stored_plainly, load_photo
 from viewsmith.exchange.atomic import replacing, write_json
-from viewsmith.exchange.events import EventSink
 from viewsmith.exchange.files.names import CAMERAS_FILE, FACTS_FILE
+from viewsmith.exchange.files.ply import write_points
+from viewsmith.exchange.files.transforms import POINTS_FILE, VERSION, Frame, Transforms, write_transforms
 from viewsmith.exchange.folders import claim_folder
-from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.transforms import POINTS_FILE, VERSION, Frame, Transforms, write_transforms
+from viewsmith.exchange.process.events import EventSink
 from viewsmith.images.decoding import check_whole, image_size
 from viewsmith.images.encoding import write_png
 

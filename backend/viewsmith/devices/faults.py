@@ -9,7 +9,7 @@ import torch
 
 from viewsmith.devices.hardware import CPU, TRITON
 from viewsmith.exchange.errors import ViewsmithError, explain, ran_out_of_memory
-from viewsmith.methods.checking import WrongResults
+from viewsmith.methods.common.checking import WrongResults
 
 _OLDEST_CAPABILITY = 7, 5
 _REPORT = "report it as a bug, with the output of `viewsmith doctor`"

@@ -8,9 +8,10 @@ import torch
 from viewsmith.devices.hardware import CPU, describe
 from viewsmith.devices.verdicts import Verdict, verdict_on
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Note
-from viewsmith.exchange.settings import METHODS
-from viewsmith.methods import load_method, replicas
+from viewsmith.exchange.options.settings import METHODS
+from viewsmith.exchange.process.events import EventSink, Note
+from viewsmith.methods import load_method
+from viewsmith.methods.common import distributed
 
 
 def choose_device(name: str, method: str, report: EventSink) -> torch.device:
@@ -25,13 +26,13 @@ def choose_device(name: str, method: str, report: EventSink) -> torch.device:
             device = CPU
     if device.type == "cuda":
         torch.cuda.set_device(device)  # Triton launches on the current device.
-    if all(replicas.largest(device == CPU, device != CPU)):  # Each kind would wait for the other for ever.
+    if all(distributed.largest(device == CPU, device != CPU)):  # Each kind would wait for the other for ever.
         raise ViewsmithError(
             "Some of the processes can use their GPU and others cannot.", "Run `viewsmith doctor` on each machine."
         )
-    if replicas.count() > 1:
+    if distributed.count() > 1:
         numba.set_num_threads(min(numba.get_num_threads(), torch.get_num_threads()))  # torchrun shares out the cores.
-    others = f", in each of {replicas.count()} processes" if replicas.count() > 1 else ""
+    others = f", in each of {distributed.count()} processes" if distributed.count() > 1 else ""
     report(Note(f"Device: {describe(device)}{others}", "device"))
     return device
 
@@ -51,7 +52,7 @@ def objection(method: str, device: torch.device, verdict: Verdict) -> str | None
 def best_device(method: str) -> torch.device:
     kinds = METHODS[method].device_kinds
     if "cuda" in kinds and torch.cuda.is_available():
-        index = int(os.environ["LOCAL_RANK"]) if replicas.count() > 1 else 0
+        index = int(os.environ["LOCAL_RANK"]) if distributed.count() > 1 else 0
         if index >= (gpus := torch.cuda.device_count()):
             raise ViewsmithError(
                 "torchrun started more processes than there are GPUs.", f"Use --nproc-per-node {gpus}."

@@ -16,9 +16,9 @@ from torch import Tensor
 
 from viewsmith.devices.faults import fault_of_error
 from viewsmith.devices.hardware import CPU
-from viewsmith.exchange.events import EventSink, Progress, Result, append_event
-from viewsmith.exchange.stopping import stop_when_stdin_closes
-from viewsmith.methods.checking import Check, load_check
+from viewsmith.exchange.process.events import EventSink, Progress, Result, append_event
+from viewsmith.exchange.process.stopping import stop_when_stdin_closes
+from viewsmith.methods.common.checking import Check, load_check
 
 _SIZES = 1, 64
 _LONG_STEP_SECONDS = 0.1  # Far more than launches take, so a larger step would tell no more.

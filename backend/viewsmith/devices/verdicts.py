@@ -17,9 +17,9 @@ from viewsmith.devices.faults import Fault, fault_of_crash, fault_of_hang
 from viewsmith.devices.hardware import CPU, identity
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.errors import wants_traceback
-from viewsmith.exchange.events import EventSink, Progress, Result
 from viewsmith.exchange.process.child import Child
-from viewsmith.kernels.gpu.cache import cache_folder
+from viewsmith.exchange.process.events import EventSink, Progress, Result
+from viewsmith.kernels.cuda.cache import cache_folder
 from viewsmith.kernels.sources import digest
 
 _SECONDS_A_STAGE = 300.0  # Compiling takes most of it.

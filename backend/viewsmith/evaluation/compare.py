@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from viewsmith import scores
-from viewsmith.exchange.comparison import REPORT_FILE, SCORES_FILE, WORST_FILE, Comparison
+from viewsmith.evaluation.report import Score, write_report
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink
+from viewsmith.exchange.files.comparison import REPORT_FILE, SCORES_FILE, WORST_FILE, Comparison
 from viewsmith.exchange.files.names import frame_name, frames_in
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.pictures import Picture, heat_map
+from viewsmith.exchange.process.events import EventSink
+from viewsmith.images import metrics
+from viewsmith.images.convert import levels_over_white, over_white
 from viewsmith.images.encoding import write_png
 from viewsmith.images.threads import Stage, in_threads
-from viewsmith.pictures import levels_over_white, over_white
-from viewsmith.report import Score, write_report
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def compare_sequences(pair: SequencePair, every: int, out: Path, report: EventSi
         raise ViewsmithError(f"{pair.field.folder} holds no frames.", "Render them first.")
     claim_folder(out, "comparison")
     (out / SCORES_FILE).unlink(missing_ok=True)
-    stage = Stage("Comparing", len(numbers), scores.BYTES_A_PIXEL * pair.field.picture(1)[..., 0].size)
+    stage = Stage("Comparing", len(numbers), metrics.BYTES_A_PIXEL * pair.field.picture(1)[..., 0].size)
     psnr, ssim = map(list, zip(*in_threads(partial(_compare_frame, pair, out), numbers, stage, report), strict=True))
     comparison = Comparison(numbers, psnr, ssim, pair.truth.seconds_per_frame, pair.field.seconds_per_frame)
     worst = pair.shown(numbers[comparison.worst])
@@ -76,7 +76,7 @@ def _compare_frame(pair: SequencePair, out: Path, number: int) -> tuple[float, f
     pictures = pair.pictures(number)
     write_png(out / frame_name(number), heat_map(*map(levels_over_white, pictures)))
     truth, field = map(over_white, pictures)
-    return scores.psnr(truth, field), scores.ssim(truth, field)
+    return metrics.psnr(truth, field), metrics.ssim(truth, field)
 
 
 def _write_report(pair: SequencePair, comparison: Comparison, path: Path) -> None:

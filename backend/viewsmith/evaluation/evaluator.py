@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from viewsmith import scores
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.model import Dataset, Photo, View
+from viewsmith.datasets.photos import load_photo
+from viewsmith.evaluation.report import Score, write_report
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink
+from viewsmith.exchange.files.run_record import read_record
 from viewsmith.exchange.pictures import Picture
-from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.process.events import EventSink
+from viewsmith.images import metrics as scores
+from viewsmith.images.convert import levels_over_white, over_white, straight_rgba
 from viewsmith.images.threads import Stage, in_threads
-from viewsmith.pictures import levels_over_white, over_white, straight_rgba
-from viewsmith.report import Score, write_report
 
 if TYPE_CHECKING:
     from viewsmith.runs.model import Model

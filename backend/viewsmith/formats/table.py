@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.splat_ply import PLY_COMMENT, Splats, read_splats, write_splats
-from viewsmith.spz import GZIP_NAME, read_spz, write_spz
+from viewsmith.exchange.files.splat_ply import PLY_COMMENT, Splats, read_splats, write_splats
+from viewsmith.formats.spz import GZIP_NAME, read_spz, write_spz
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Note
+from viewsmith.exchange.process.events import EventSink, Note
 from viewsmith.images.extras import import_extra
 
 BACKBONE = "timm/vgg16.tv_in1k"

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
-from viewsmith.exchange.events import EventSink, progress_of
+from viewsmith.exchange.process.events import EventSink, progress_of
 
 _BYTES_IN_FLIGHT = 2_500_000_000
 _MOST_THREADS = 16

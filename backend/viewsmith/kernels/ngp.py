@@ -10,10 +10,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from viewsmith.kernels.cpu import ngp as cpu_loops
 from viewsmith.kernels.cpu.memory import aligned_zeros
-from viewsmith.kernels.cpu.ngp_batch import CpuTrainStep
-from viewsmith.kernels.ngp_layout import (
+from viewsmith.kernels.cpu.ngp import launch as cpu_loops
+from viewsmith.kernels.cpu.ngp.batch import CpuTrainStep
+from viewsmith.kernels.formulas.ngp.layout import (
     CHOSEN_COLUMNS,
     FEATURES,
     OVERFLOWED,
@@ -54,7 +54,7 @@ class TrainStep(Protocol):
 
 def loops_for(tensor: Tensor) -> ModuleType:
     if not tensor.is_cpu:
-        from viewsmith.kernels.gpu import ngp as gpu_loops
+        from viewsmith.kernels.cuda.ngp import launch as gpu_loops
 
         return gpu_loops
     return cpu_loops

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.splat_ply import DILATION
+from viewsmith.exchange.files.splat_ply import DILATION
 
 
 class RasterSettings(NamedTuple):
@@ -95,9 +95,9 @@ class Rasteriser(Protocol):
 
 def rasteriser(device: torch.device) -> Rasteriser:
     if device.type == "cpu":
-        from viewsmith.kernels.cpu.splat_rasteriser import CpuRasteriser
+        from viewsmith.kernels.cpu.splats.rasteriser import CpuRasteriser
 
         return CpuRasteriser()
-    from viewsmith.kernels.gpu.splat_rasteriser import CudaRasteriser
+    from viewsmith.kernels.cuda.splats.rasteriser import CudaRasteriser
 
     return CudaRasteriser()

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.settings import METHODS
+from viewsmith.exchange.options.settings import METHODS
 
 if TYPE_CHECKING:
     from viewsmith.methods.contract import Method

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo, Points
-from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.files.box import Box
 
 Tensors = dict[str, Tensor]
 

@@ -12,10 +12,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from viewsmith.datasets.images import for_each_view, load_depth
 from viewsmith.datasets.model import View
+from viewsmith.datasets.photos import for_each_view, load_depth
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.events import ignore
+from viewsmith.exchange.process.events import ignore
 from viewsmith.methods.splats.field import distance_of
 from viewsmith.runs.model import Model
 

@@ -2,7 +2,7 @@
 
 import math
 
-from viewsmith.exchange.refinement import RefineSettings, Round
+from viewsmith.exchange.options.refinement import RefineSettings, Round
 
 _GROWTH, _FEWEST_ADDED = 0.5, 2
 _LEAST_SECONDS = 1.0

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from viewsmith import scores, training
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.model import View
-from viewsmith.devices import choose_device
+from viewsmith.devices.selection import choose_device
 from viewsmith.evaluation.evaluator import Evaluator, held_out
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Event, EventSink, Note, Progress, ignore, progress_of
-from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.refinement import (
+from viewsmith.exchange.files.ply import write_points
+from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, read_record
+from viewsmith.exchange.files.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
+from viewsmith.exchange.options.refinement import (
     CANDIDATES_FILE,
     COVERAGE_FILE,
     FIRST_FILE,
@@ -29,12 +29,14 @@ from viewsmith.exchange.refinement import (
     RefineSettings,
     Round,
 )
-from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
-from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
+from viewsmith.exchange.process.events import Event, EventSink, Note, Progress, ignore, progress_of
+from viewsmith.images import metrics
 from viewsmith.refining.coverage import Coverage
 from viewsmith.refining.pacing import Pacing
 from viewsmith.runs.digests import was_trained_on
 from viewsmith.runs.model import Model, load_run
+from viewsmith.training.job import train
+from viewsmith.training.plan import TrainRequest
 
 _ROUNDS_PLANNED = 4
 
@@ -130,9 +132,9 @@ class _Refinement:
                 self._report(event)
 
         seconds, steps = self._pacing.spend(views, is_last=is_last)
-        request = training.TrainRequest(self._dataset, self._run, METHOD, seconds, steps, device=str(self._device))
+        request = TrainRequest(self._dataset, self._run, METHOD, seconds, steps, device=str(self._device))
         resume, self._model = self._model is not None, None  # Training needs the memory.
-        if not training.train(replace(request, resume=resume, preview=self._job.preview), report).finished:
+        if not train(replace(request, resume=resume, preview=self._job.preview), report).finished:
             raise KeyboardInterrupt
         self._model = load_run(self._run, self._device)
 
@@ -148,9 +150,9 @@ class _Refinement:
 
 
 def _psnrs(model: Model, views: list[View]) -> NDArray[np.float64]:
-    return np.array([row["psnr"] for row in Evaluator(model, views, 1).score({"psnr": scores.psnr}, ignore)["views"]])
+    return np.array([row["psnr"] for row in Evaluator(model, views, 1).score({"psnr": metrics.psnr}, ignore)["views"]])
 
 
 def _pooled(psnrs: NDArray[np.float64]) -> float:
     """The PSNR of the mean squared error. In a mean of decibels, good views would hide a bad one."""
-    return scores.psnr_of(float(np.mean(10 ** (-psnrs / 10))))
+    return metrics.psnr_of(float(np.mean(10 ** (-psnrs / 10))))

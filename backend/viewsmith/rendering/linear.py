@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink
 from viewsmith.exchange.files.names import COLOUR_FOLDER, DEPTH_FOLDER, frames_in
+from viewsmith.exchange.files.view_table import ViewTable
 from viewsmith.exchange.folders import claim_folder
-from viewsmith.exchange.requests import NO_DEPTH
-from viewsmith.exchange.view_table import ViewTable
+from viewsmith.exchange.process.events import EventSink
+from viewsmith.exchange.process.requests import NO_DEPTH
 from viewsmith.images.decoding import image_size
 from viewsmith.images.encoding import write_exr
 from viewsmith.images.threads import Stage, in_threads

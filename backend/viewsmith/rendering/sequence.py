@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.capture import Shard
-from viewsmith.exchange.events import EventSink
+from viewsmith.exchange.options.capture import Shard
+from viewsmith.exchange.process.events import EventSink
 from viewsmith.images.threads import Stage, in_threads
 from viewsmith.rendering.writers import FrameWriter, Label, Planes, PngWriter
 

@@ -10,19 +10,19 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.events import EventSink
-from viewsmith.exchange.requests import FieldRef, Pixels, RenderRequest, Reply
-from viewsmith.exchange.run_record import read_record
-from viewsmith.exchange.stopping import take_stdin
-from viewsmith.exchange.view_table import ViewTable
+from viewsmith.exchange.files.box import Box
+from viewsmith.exchange.files.run_record import read_record
+from viewsmith.exchange.files.view_table import ViewTable
+from viewsmith.exchange.process.events import EventSink
+from viewsmith.exchange.process.requests import FieldRef, Pixels, RenderRequest, Reply
+from viewsmith.exchange.process.stopping import take_stdin
 
 
 def serve(report: EventSink) -> None:
     """Answer requests until standard input closes."""
     requests = _requests()  # Before torch is imported, so that the parent is never outlived by those seconds.
-    from viewsmith.devices import choose_device
+    from viewsmith.devices.selection import choose_device
     from viewsmith.rendering.linear import far_where_unseen, linear_premultiplied
     from viewsmith.runs.model import Model, load_run
 

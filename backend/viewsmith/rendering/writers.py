@@ -15,12 +15,12 @@ from PIL import Image
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.names import COLOUR_FOLDER, DEPTH_FOLDER, frame_name, frames_in
+from viewsmith.exchange.files.view_table import ViewTable
 from viewsmith.exchange.folders import claim_folder
-from viewsmith.exchange.requests import NO_DEPTH
-from viewsmith.exchange.view_table import ViewTable
+from viewsmith.exchange.process.requests import NO_DEPTH
+from viewsmith.images.convert import straight_rgba
 from viewsmith.images.decoding import texts_of_whole_exr
 from viewsmith.images.encoding import write_exr, write_float_tiff, write_png
-from viewsmith.pictures import straight_rgba
 from viewsmith.rendering.linear import far_where_unseen, linear_premultiplied
 
 if TYPE_CHECKING:

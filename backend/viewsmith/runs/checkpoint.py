@@ -7,9 +7,9 @@ from pathlib import Path
 import safetensors.torch
 
 from viewsmith.exchange.atomic import replacing
+from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, RunRecord, damaged
 from viewsmith.exchange.folders import claim_folder
 from viewsmith.exchange.process.lock import lock_folder
-from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, damaged
 from viewsmith.methods.contract import Tensors, Trainer
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 
-from viewsmith.datasets.images import for_each_view, load_photo
 from viewsmith.datasets.model import Photo, View
+from viewsmith.datasets.photos import for_each_view, load_photo
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import ignore
-from viewsmith.exchange.run_record import RunRecord
+from viewsmith.exchange.files.run_record import RunRecord
+from viewsmith.exchange.process.events import ignore
 
 
 def digest_of(photos: Iterable[Photo]) -> str:

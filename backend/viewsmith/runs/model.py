@@ -6,14 +6,14 @@ from pathlib import Path
 
 import torch
 
-from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.run_record import read_record
-from viewsmith.exchange.settings import METHODS
+from viewsmith.exchange.files.box import Box
+from viewsmith.exchange.files.run_record import read_record
+from viewsmith.exchange.options.settings import METHODS
 from viewsmith.methods import load_method
+from viewsmith.methods.common.space import FieldSpace
 from viewsmith.methods.contract import Field, RenderOutput
-from viewsmith.methods.space import FieldSpace
 from viewsmith.runs.checkpoint import read_tensors, reading_checkpoint
 
 _METHOD_OF_SUFFIX = {suffix: name for name, spec in METHODS.items() for suffix in spec.load_suffixes}

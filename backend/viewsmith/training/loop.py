@@ -1,112 +1,104 @@
-"""A training job, for any method: load, start or resume, and follow the schedule within the memory there is."""
+"""Taking steps until the budget is spent, with reports, previews and checkpoints on the way."""
 
-import gc
+import math
 import time
-from contextlib import nullcontext
-from dataclasses import replace
+import uuid
+from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Event
 
 import torch
 
-from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import load_photos
-from viewsmith.datasets.model import Dataset, Photo
-from viewsmith.devices import choose_device
-from viewsmith.evaluation import held_out
-from viewsmith.exchange.errors import ViewsmithError, ran_out_of_memory
-from viewsmith.exchange.events import EventSink, Note, Progress, ignore
-from viewsmith.exchange.run_record import RunRecord
-from viewsmith.exchange.stopping import stop_requests
-from viewsmith.methods import load_method, replicas
-from viewsmith.methods.contract import Trainer, TrainingSet
-from viewsmith.methods.space import FieldSpace
-from viewsmith.runs import digest_of_files, holding_run, read_tensors, reading_checkpoint
-from viewsmith.training.plan import Plan, TrainRequest, plan_for, record_for
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.run_record import RunRecord
+from viewsmith.exchange.process.events import EventSink, Progress
+from viewsmith.images.metrics import psnr_of
+from viewsmith.methods.common import distributed
+from viewsmith.methods.common.space import FieldSpace
+from viewsmith.methods.contract import Trainer
+from viewsmith.runs.checkpoint import are_finite, save_checkpoint
+from viewsmith.runs.model import Model
 from viewsmith.training.preview import Preview
-from viewsmith.training.schedule import TrainingLoop
 
-_LEAST_MEMORY_SHARE = 1 / 16
-_RECOVERED = 0.5  # A field that takes in new views is worse than before until this far through its schedule.
-
-
-def train(request: TrainRequest, report: EventSink) -> RunRecord:
-    """Train until the budget is spent or a stop is asked for, and return the record that was saved."""
-    with replicas.joining():
-        leads = replicas.rank() == 0
-        if not leads:
-            request, report = replace(request, preview=None), ignore
-        dataset = _training_dataset(request.dataset, report)
-        with holding_run(request.run) if leads else nullcontext():
-            replicas.largest(0)  # The others wait until the folder is ours.
-            return _train_in_folder(request, plan_for(request), dataset, report)
+_REPORT_SECONDS = 0.25
+_SAVE_SECONDS = 60.0
 
 
-def _train_in_folder(request: TrainRequest, plan: Plan, dataset: Dataset, report: EventSink) -> RunRecord:
-    if request.resume and plan.earlier is None:  # As when a scheduler starts one command again and again.
-        report(Note(f"{request.run} holds nothing to resume, so a new run starts.", "warning"))
-    device = choose_device(request.device, plan.method, report)
-    files_digest = digest_of_files(dataset.usable("train"))
-    photos = load_photos(dataset.usable("train"), plan.downscale, report, spill_folder=request.run)
-    report(Progress("Preparing kernels", 0.0))
-    load_method(plan.method).warm_up(device)
-    shown = (held_out(dataset) or dataset.usable("train"))[0]
-    preview = Preview(request.preview, shown) if request.preview else None
-    while True:
-        report(Progress("Training", plan.earlier.progress if plan.earlier else 0.0))
-        started = time.monotonic()
-        record = record_for(plan, request.run, dataset, photos, files_digest)
-        has_grown = plan.earlier is not None and plan.earlier.dataset_digest != record.dataset_digest
-        loop = TrainingLoop(request.run, record, started, _RECOVERED if has_grown else 0.0)
-        try:
-            trainer = _trainer(request, plan, training_set(record, dataset, photos), device, has_grown=has_grown)
-            with stop_requests() as stop:
-                return loop.follow(trainer, stop, report, preview)
-        except Exception as error:
-            if not ran_out_of_memory(error):
-                raise
-        # A step that failed halfway may have left the model in pieces, so it is dropped.
-        trainer = None  # type: ignore[assignment]
-        gc.collect()
-        torch.cuda.empty_cache()
-        plan = _with_less_memory(replace(plan, earlier=loop.saved or plan.earlier), report)
+@dataclass
+class TrainingLoop:
+    """One unbroken stretch of training. Only replica 0 writes."""
 
+    run: Path
+    record: RunRecord  # As it was at the start.
+    started: float  # Before the method was initialised, which therefore counts towards the budget.
+    saves_from: float = 0.0  # The progress before which the earlier checkpoint is the better one, and is left
+    steps: int = 0
+    saved: RunRecord | None = None
 
-def _with_less_memory(plan: Plan, report: EventSink) -> Plan:
-    share = plan.budget.memory_share / 2
-    if share < _LEAST_MEMORY_SHARE or replicas.count() > 1:
-        raise ViewsmithError(
-            "Memory ran out while training. Any earlier checkpoint is untouched.",
-            "Close other programs, or use a larger --downscale.",
+    def follow(self, trainer: Trainer, stop: Event, report: EventSink, preview: Preview | None) -> RunRecord:
+        errors, reported, save_due = [], -math.inf, _SAVE_SECONDS
+        while True:
+            progress, stopping = distributed.largest(self._progress, stop.is_set())
+            if stopping or progress >= 1:
+                break
+            if self._seconds > save_due:
+                self._save(trainer, progress)
+                save_due = self._seconds + _SAVE_SECONDS
+            errors.append(trainer.step(progress))
+            self.steps += 1
+            if self._seconds - reported > _REPORT_SECONDS:
+                report(self._describe(float(torch.stack(errors).mean())))
+                errors, reported = [], self._seconds
+            if preview and preview.is_due(self._seconds):
+                self._show(trainer, preview)
+        if not (self.steps or stopping or self.record.progress):
+            raise ViewsmithError(
+                f"Preparing the field took all of the {self.record.budget_seconds:g} s, so it was never trained.",
+                "Allow more time, or use a larger --downscale.",
+            )
+        record = self._save(trainer, progress)
+        if record.finished:
+            report(Progress("Training", 1.0, 0.0, record.steps))
+            if preview:
+                self._show(trainer, preview)
+        return record
+
+    @property
+    def _seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def _progress(self) -> float:
+        record = self.record
+        if record.budget_steps:
+            return min(1.0, (round(record.progress * record.budget_steps) + self.steps) / record.budget_steps)
+        return min(1.0, record.progress + self._seconds / (record.budget_seconds or math.inf))
+
+    def _describe(self, error: float) -> Progress:
+        if not math.isfinite(error):
+            raise self._diverged()
+        progress = self._progress
+        length = self.record.budget_seconds or self._seconds / max(progress - self.record.progress, 1e-9)
+        return Progress("Training", progress, length * (1 - progress), self.record.steps + self.steps, psnr_of(error))
+
+    def _show(self, trainer: Trainer, preview: Preview) -> None:
+        model = Model(trainer.field, FieldSpace(self.record.centre, self.record.radius))
+        preview.write(model, self._seconds, self.record.seconds)
+
+    def _save(self, trainer: Trainer, progress: float) -> RunRecord:
+        if not are_finite(trainer.field.tensors()):
+            raise self._diverged()
+        steps, seconds = self.record.steps + self.steps, self.record.seconds + self._seconds
+        record = replace(self.record, model_id=uuid.uuid4().hex, progress=progress, steps=steps, seconds=seconds)
+        if progress < self.saves_from:
+            return record
+        if distributed.rank() == 0:
+            save_checkpoint(self.run, record, trainer)
+        self.saved = record
+        return record
+
+    def _diverged(self) -> ViewsmithError:
+        return ViewsmithError(
+            f"Training diverged by step {self.record.steps + self.steps}: the model's numbers are no longer finite.",
+            "Any earlier checkpoint is untouched. Check the dataset with `viewsmith inspect`, or try another --seed.",
         )
-    where = "the last checkpoint" if plan.earlier else "the start"
-    report(Note(f"Memory ran out. Going on from {where} with 1/{1 / share:g} of the batch or splats.", "warning"))
-    return replace(plan, budget=replace(plan.budget, memory_share=share))
-
-
-def _training_dataset(path: Path, report: EventSink) -> Dataset:
-    dataset = load_dataset(path)
-    if not dataset.usable("train"):
-        raise ViewsmithError(f"{path} has no training images.", "Run `viewsmith inspect` on it to see what is missing.")
-    for warning in dataset.warnings:
-        report(Note(warning, "warning"))
-    return dataset
-
-
-def training_set(record: RunRecord, dataset: Dataset, photos: list[Photo]) -> TrainingSet:
-    space = FieldSpace(record.centre, record.radius)
-    photographed = dataset.view_transform is None and all(photo.rgba[..., 3].all() for photo in photos[:8])
-    points = dataset.points and space.points(dataset.points)
-    return TrainingSet([space.photo(photo) for photo in photos], points, record.bounded, photographed, record.options)
-
-
-def _trainer(request: TrainRequest, plan: Plan, data: TrainingSet, device: torch.device, *, has_grown: bool) -> Trainer:
-    method = load_method(plan.method)
-    if plan.earlier is None:
-        return method.start(data, plan.budget, device, request.seed)
-    with reading_checkpoint(request.run):
-        field, state = read_tensors(request.run, "field"), read_tensors(request.run, "trainer")
-        if has_grown:
-            from viewsmith.methods.splats.extension import extend
-
-            return extend(data, plan.budget, device, field, state, afresh=plan.can_start_afresh)
-        return method.resume(data, plan.budget, device, field, state)

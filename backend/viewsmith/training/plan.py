@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from viewsmith.datasets.model import Dataset, Photo
-from viewsmith.exchange import refinement
 from viewsmith.exchange.errors import ViewsmithError, require_positive
-from viewsmith.exchange.run_record import CHECKPOINT_FILE, RunRecord, read_record
-from viewsmith.exchange.settings import DEFAULT_METHOD, DEFAULT_SECONDS
-from viewsmith.methods import load_method, replicas
+from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, RunRecord, read_record
+from viewsmith.exchange.options import refinement
+from viewsmith.exchange.options.settings import DEFAULT_METHOD, DEFAULT_SECONDS
+from viewsmith.methods import load_method
+from viewsmith.methods.common import distributed
+from viewsmith.methods.common.space import find_space
 from viewsmith.methods.contract import Budget
-from viewsmith.methods.space import find_space
-from viewsmith.runs import digest_of, other_views, views_trained_on
+from viewsmith.runs.digests import digest_of, other_views, views_trained_on
 
 _DATA_PARALLEL_METHODS = ("nerf", "ngp")
 _AFRESH_FROM = 0.45
@@ -66,7 +67,7 @@ class Plan:
 
 def plan_for(request: TrainRequest) -> Plan:
     plan = _plan(request)
-    if replicas.count() > 1 and plan.method not in _DATA_PARALLEL_METHODS:
+    if distributed.count() > 1 and plan.method not in _DATA_PARALLEL_METHODS:
         raise ViewsmithError(
             f"The method {plan.method} runs on one device.",
             f"Start it without torchrun, or use --method {' or '.join(_DATA_PARALLEL_METHODS)}.",

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from viewsmith import scores
-from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.model import View
+from viewsmith.datasets.photos import load_photo
 from viewsmith.exchange.atomic import replacing
+from viewsmith.images import metrics
+from viewsmith.images.convert import over_white, straight_rgba
 from viewsmith.methods.contract import RenderOutput
-from viewsmith.pictures import over_white, straight_rgba
-from viewsmith.runs import Model
+from viewsmith.runs.model import Model
 
 _LONGEST_SIDE = 192
 _FIRST_SECONDS = 1.0  # An untrained field is fog, which renders slowest.
@@ -29,7 +29,7 @@ class Preview:
         self._history: list[tuple[float, float]] = []
         self._due = _FIRST_SECONDS
         blank = over_white(straight_rgba(RenderOutput(torch.zeros(1, 1, 4), torch.zeros(1, 1))))
-        scores.psnr(blank, blank)  # Compiles these loops before the clock starts.
+        metrics.psnr(blank, blank)  # Compiles these loops before the clock starts.
 
     def is_due(self, seconds: float) -> bool:
         """`seconds` counts from the start of this job's training, here and in `write`."""
@@ -39,7 +39,7 @@ class Preview:
         started = time.monotonic()
         truth, field = self._photo.rgba, straight_rgba(model.render(self._photo.camera))
         self._history.append(
-            (earlier_seconds + seconds, scores.psnr(over_white(truth), over_white(field), self._photo.valid))
+            (earlier_seconds + seconds, metrics.psnr(over_white(truth), over_white(field), self._photo.valid))
         )
         times, psnr = np.array(self._history).T
         # A full disk, or on Windows a reader that has the file open, must not cost the training.

@@ -9,8 +9,8 @@ import pytest
 from capture_scenes import TINY, add, add_camera, aim, empty_scene, frames_of, run_capture, save
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import ignore
-from viewsmith.exchange.view_table import ViewTable
+from viewsmith.exchange.files.view_table import ViewTable
+from viewsmith.exchange.process.events import ignore
 from viewsmith_addon.blender.blend_files import open_scene
 from viewsmith_addon.capture.dataset import set_up_renderer
 from viewsmith_addon.capture.incremental import IncrementalCapture

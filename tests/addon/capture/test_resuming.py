@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from capture_scenes import add, add_camera, aim, contents, frames_of, pixels, run_capture, save, write_picture
 
-from viewsmith.exchange.capture import Shard
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.folders import claim_folder
+from viewsmith.exchange.options.capture import Shard
 from viewsmith_addon.blender.blend_files import save_copy
 from viewsmith_addon.blender.marking import mark
 

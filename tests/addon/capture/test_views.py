@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from capture_scenes import TINY, add, add_camera, aim, contents, frames_of, pixels, run_capture, save, write_picture
 
-from viewsmith.exchange.ply import read_vertices
-from viewsmith.exchange.transforms import read_transforms
+from viewsmith.exchange.files.ply import read_vertices
+from viewsmith.exchange.files.transforms import read_transforms
 from viewsmith_addon.blender.blend_files import missing_files
 from viewsmith_addon.blender.compat import set_file_format
 from viewsmith_addon.blender.marking import mark

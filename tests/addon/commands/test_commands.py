@@ -22,10 +22,10 @@ from capture_scenes import (
     save,
 )
 
-from viewsmith.exchange.capture import PRESETS, CaptureSettings
-from viewsmith.exchange.capture_arguments import Parser, add_capture_arguments, arguments_for, settings_from
-from viewsmith.exchange.events import EventReader, Failure, Progress
-from viewsmith.exchange.transforms import read_transforms
+from viewsmith.exchange.files.transforms import read_transforms
+from viewsmith.exchange.options.capture import PRESETS, CaptureSettings
+from viewsmith.exchange.options.capture_arguments import Parser, add_capture_arguments, arguments_for, settings_from
+from viewsmith.exchange.process.events import EventReader, Failure, Progress
 from viewsmith_addon.blender.blend_files import save_copy
 from viewsmith_addon.commands import main
 from viewsmith_addon.jobs.background import background_command

@@ -7,7 +7,7 @@ import sys
 import bpy
 from addon_scenes import levels
 
-from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.files.run_record import read_record
 from viewsmith_addon.jobs.background import background_command
 from viewsmith_addon.scene.projects import project_of, run_of
 

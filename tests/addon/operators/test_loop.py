@@ -6,7 +6,7 @@ import pytest
 from addon_scenes import CUT, FIRST, LAST, background_file, f12, is_alive, levels, press, psnr, tick_until
 
 import viewsmith_addon
-from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.files.run_record import read_record
 from viewsmith_addon.blender.cameras import camera_of, shot_cameras
 from viewsmith_addon.jobs.runner import runner, tick
 from viewsmith_addon.operators.training import Capture, Train

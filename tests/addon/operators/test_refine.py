@@ -1,7 +1,7 @@
 import bpy
 from addon_scenes import press, tick_until
 
-from viewsmith.exchange.run_record import read_record
+from viewsmith.exchange.files.run_record import read_record
 from viewsmith_addon.blender.marking import is_marked
 from viewsmith_addon.capture.dataset import captured_as
 from viewsmith_addon.jobs.runner import runner

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from capture_scenes import TINY, add, add_camera, aim, plan
 
-from viewsmith.exchange.capture import RIGS
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.transforms import shared_angle_x
+from viewsmith.exchange.files.transforms import shared_angle_x
+from viewsmith.exchange.options.capture import RIGS
 from viewsmith_addon.blender.cameras import shot_cameras
 from viewsmith_addon.blender.surfaces import box_corners
 from viewsmith_addon.rigs.viewpoints import NERF_SYNTHETIC_ANGLE

@@ -18,8 +18,8 @@ from capture_scenes import (
 
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.transforms import POINTS_FILE, Frame, Transforms, read_transforms, write_transforms
+from viewsmith.exchange.files.ply import write_points
+from viewsmith.exchange.files.transforms import POINTS_FILE, Frame, Transforms, read_transforms, write_transforms
 from viewsmith_addon.blender.cameras import camera_of
 from viewsmith_addon.blender.marking import is_marked, mark
 from viewsmith_addon.commands import main

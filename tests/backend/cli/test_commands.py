@@ -12,9 +12,9 @@ import pytest
 from ball_dataset import command, read_rgba, viewsmith
 from PIL import Image
 
-from viewsmith.exchange.events import EventReader, Failure, Progress
-from viewsmith.exchange.run_record import read_record
-from viewsmith.exchange.settings import METHODS
+from viewsmith.exchange.files.run_record import read_record
+from viewsmith.exchange.options.settings import METHODS
+from viewsmith.exchange.process.events import EventReader, Failure, Progress
 
 
 def test_train_render_and_eval_agree_with_a_score_taken_from_the_files(ball, tmp_path):

@@ -19,9 +19,9 @@ from sample_datasets import (
 
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.formats.table import WRITERS
-from viewsmith.datasets.images import load_photo
-from viewsmith.exchange.events import EventReader
-from viewsmith.exchange.transforms import read_transforms
+from viewsmith.datasets.photos import load_photo
+from viewsmith.exchange.files.transforms import read_transforms
+from viewsmith.exchange.process.events import EventReader
 
 
 def viewsmith(*arguments, without=("torch", "numba")):

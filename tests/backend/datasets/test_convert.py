@@ -20,8 +20,8 @@ from sample_datasets import (
 
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.export import export_dataset
-from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.model import Points
+from viewsmith.datasets.photos import load_photo
 from viewsmith.exchange.errors import ViewsmithError
 
 CENTRED = {"fl_y": 60, "cx": 24, "cy": 16}

@@ -22,11 +22,11 @@ from sample_datasets import (
 )
 
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.limits import MAX_JSON_BYTES, MAX_VIEWS
+from viewsmith.datasets.photos import load_photo
 from viewsmith.datasets.summary import describe
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.ply import write_points
+from viewsmith.exchange.files.ply import write_points
 
 TRIALS = int(os.environ.get("VIEWSMITH_TRIALS", "100"))
 ODD_VALUES = [None, True, -1, 0, 1e-300, 1e11, 1e308, 10**400, float("nan"), "", "\0", "a" * 300, "\ud800", ".", [], {}]

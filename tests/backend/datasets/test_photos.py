@@ -15,12 +15,13 @@ from sample_datasets import (
     write_content,
 )
 
-from viewsmith.datasets import images, load_dataset
-from viewsmith.datasets.images import load_photo, load_photos
+from viewsmith.datasets import load_dataset
+from viewsmith.datasets import photos as images
 from viewsmith.datasets.lenses import opencv_lens, undistortion
+from viewsmith.datasets.photos import load_photo, load_photos
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import Note, Progress
+from viewsmith.exchange.process.events import Note, Progress
 
 GREY = noise()[..., 0]
 

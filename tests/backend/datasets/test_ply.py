@@ -3,7 +3,7 @@ import pytest
 
 from viewsmith.datasets.points import read_points
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.ply import read_vertices, write_points
+from viewsmith.exchange.files.ply import read_vertices, write_points
 
 HEADER = """ply
 format {} 1.0

@@ -5,10 +5,10 @@ from subprocess import CalledProcessError
 import pytest
 import torch
 
-from viewsmith.devices import CPU
 from viewsmith.devices.faults import fault_of_crash, fault_of_error
 from viewsmith.exchange.errors import explain
-from viewsmith.methods.checking import WrongResults
+from viewsmith.devices.hardware import CPU
+from viewsmith.methods.common.checking import WrongResults
 
 GPU = torch.device("cuda:0")
 ADVICE = "\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.\n"

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from viewsmith import diagnosis
-from viewsmith.devices import CPU, choose_device, hardware, selection, verdicts
-from viewsmith.exchange.events import Note, ignore
+from viewsmith.devices import doctor, hardware, selection, verdicts
+from viewsmith.devices.hardware import CPU
+from viewsmith.devices.selection import choose_device
+from viewsmith.exchange.process.events import Note, ignore
 
 GPU = torch.device("meta")
 SCRIPTED_CHECK = """
@@ -58,8 +59,8 @@ def gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(selection, "best_device", lambda method: GPU)
-    monkeypatch.setattr(diagnosis, "best_device", lambda method: GPU)
-    monkeypatch.setattr(diagnosis, "METHODS", ["nerf"])
+    monkeypatch.setattr(doctor, "best_device", lambda method: GPU)
+    monkeypatch.setattr(doctor, "METHODS", ["nerf"])
     return ScriptedGpu(tmp_path)
 
 
@@ -83,7 +84,7 @@ def test_a_pass_is_remembered_until_doctor_finds_otherwise(gpu):
     assert len(gpu.checks) == 1 and gpu.checks != [os.getpid()]
 
     gpu.will("raise MemoryError")
-    findings, faults = diagnosis.diagnose(ignore)
+    findings, faults = doctor.diagnose(ignore)
     assert "and failed it on" in findings["nerf"] and findings["device"].startswith("CPU") and not faults
     gpu.will()
     assert chosen("meta") == (GPU, "")

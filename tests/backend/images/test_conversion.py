@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from viewsmith.exchange.pictures import HEAT_COLOURS, heat_map
+from viewsmith.images.convert import levels_over_white, over_white
 from viewsmith.kernels.levels import straight_levels, straight_levels_in_torch
-from viewsmith.pictures import levels_over_white, over_white
 
 SHAPES = [(1, 1), (3, 5), (64, 67)]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from viewsmith import scores
+from viewsmith.images import metrics
 
 
 def pair(noise):
@@ -15,11 +15,11 @@ def pair(noise):
 def test_scores_match_scikit_image(noise):
     a, b = (picture.astype(float) for picture in pair(noise))
     ssim = structural_similarity(a, b, gaussian_weights=True, use_sample_covariance=False, data_range=1, channel_axis=2)
-    assert scores.ssim(*pair(noise)) == pytest.approx(ssim, abs=1e-5)
-    assert scores.psnr(*pair(noise)) == pytest.approx(peak_signal_noise_ratio(a, b, data_range=1))
+    assert metrics.ssim(*pair(noise)) == pytest.approx(ssim, abs=1e-5)
+    assert metrics.psnr(*pair(noise)) == pytest.approx(peak_signal_noise_ratio(a, b, data_range=1))
 
 
-@pytest.mark.parametrize("score", [scores.psnr, scores.ssim])
+@pytest.mark.parametrize("score", [metrics.psnr, metrics.ssim])
 def test_masked_pixels_do_not_count(score):
     truth, field = pair(0.05)
     valid = np.indices(truth.shape[:2])[1] > 12
@@ -29,7 +29,7 @@ def test_masked_pixels_do_not_count(score):
 @pytest.mark.filterwarnings("error")
 def test_a_mask_that_hides_every_pixel_gives_no_psnr_and_no_error():
     """A thin mask can vanish in the preview's small picture, which must not end the training."""
-    assert np.isnan(scores.psnr(*pair(0.05), np.zeros((30, 41), bool)))
+    assert np.isnan(metrics.psnr(*pair(0.05), np.zeros((30, 41), bool)))
 
 
 @pytest.mark.parametrize("shape", [(11, 11), (12, 16), (40, 27), (13, 70)])
@@ -41,16 +41,16 @@ def test_ssim_is_the_mean_over_the_windows_whose_centres_count(shape):
     filled = np.where(valid[..., None], truth, field).astype(float)
     options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1, "channel_axis": 2}
     _, each = structural_similarity(filled, field.astype(float), full=True, **options)
-    assert scores.ssim(truth, field, valid) == pytest.approx(each[5:-5, 5:-5][valid[5:-5, 5:-5]].mean(), abs=1e-5)
+    assert metrics.ssim(truth, field, valid) == pytest.approx(each[5:-5, 5:-5][valid[5:-5, 5:-5]].mean(), abs=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 9), (30, 4)])
 def test_a_picture_smaller_than_the_window_is_scored(shape):
     grey = np.full((*shape, 3), 0.5, np.float32)
-    assert scores.ssim(grey, grey / 2) == pytest.approx((0.25 + 1e-4) / (0.3125 + 1e-4), abs=1e-5)
+    assert metrics.ssim(grey, grey / 2) == pytest.approx((0.25 + 1e-4) / (0.3125 + 1e-4), abs=1e-5)
 
 
-@pytest.mark.parametrize("score", [scores.psnr, scores.ssim])
+@pytest.mark.parametrize("score", [metrics.psnr, metrics.ssim])
 def test_pictures_of_two_sizes_are_refused(score):
     with pytest.raises(ValueError, match="cannot be scored"):
         score(pair(0)[0], pair(0)[1][1:])

@@ -1,6 +1,6 @@
 import threading
 
-from viewsmith.exchange.events import ignore
+from viewsmith.exchange.process.events import ignore
 from viewsmith.images.threads import Stage, in_threads
 
 

@@ -9,15 +9,17 @@ import pytest
 import torch
 from ball_dataset import TINY_NERF, held_out_psnr, write_ball
 
-from viewsmith.devices import CPU
+from viewsmith.devices.hardware import CPU
 from viewsmith.evaluation.evaluator import Evaluator
-from viewsmith.exchange.box import Box
-from viewsmith.exchange.events import ignore
-from viewsmith.exchange.settings import METHODS
+from viewsmith.exchange.files.box import Box
+from viewsmith.exchange.options.settings import METHODS
+from viewsmith.exchange.process.events import ignore
 from viewsmith.methods import load_method
 from viewsmith.runs.checkpoint import read_tensors
 from viewsmith.runs.model import Model, load_run
-from viewsmith.training import TrainRequest, schedule, train
+from viewsmith.training import loop
+from viewsmith.training.job import train
+from viewsmith.training.plan import TrainRequest
 
 MAP_COORDINATES, METRES = np.array([5.1e5, 4.2e6, 300]), 0.01
 
@@ -45,9 +47,9 @@ def trained(request, far_ball, tmp_path_factory):
     job = TrainRequest(
         far_ball, tmp_path_factory.mktemp("run"), request.param, steps=steps, options=options, device="cpu"
     )
-    fields, save = [], schedule.save_checkpoint
+    fields, save = [], loop.save_checkpoint
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(schedule, "save_checkpoint", lambda *given: (fields.append(given[2].field), save(*given)))
+        patch.setattr(loop, "save_checkpoint", lambda *given: (fields.append(given[2].field), save(*given)))
         train(job, ignore)
     return job, Model(fields[-1], load_run(job.run, CPU).space)
 
@@ -94,7 +96,7 @@ def test_a_stopped_and_resumed_run_equals_an_unbroken_one(ball, tmp_path, monkey
         if getattr(event, "step", None) == 37:
             signal.raise_signal(signal.SIGTERM if method == "nerf" else signal.SIGINT)  # A scheduler's, or Ctrl-C.
 
-    monkeypatch.setattr(schedule, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
     stopped = train(replace(job, run=tmp_path / "broken"), stop_midway)
     assert (stopped.steps, stopped.finished) == (37, False)
     assert train(TrainRequest(ball, tmp_path / "broken", resume=True, device="cpu"), ignore).steps == 70
@@ -115,8 +117,8 @@ def test_continuing_a_finished_run_improves_it(ball, tmp_path, method):
 def test_running_out_of_memory_goes_on_from_the_last_checkpoint_with_less(ball, tmp_path, monkeypatch, method):
     module, budgets, notes = load_method(method), [], []
     monkeypatch.setattr(module, "resume", lambda *given, real=module.resume: budgets.append(given[1]) or real(*given))
-    monkeypatch.setattr(schedule, "_REPORT_SECONDS", 0)
-    monkeypatch.setattr(schedule, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
 
     def exhaust_memory_once(event):
         notes.append(getattr(event, "text", ""))

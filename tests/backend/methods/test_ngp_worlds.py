@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from splat_scenes import ball_photo, psnr
 
-from viewsmith.devices import CPU
+from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.camera import look_at
 from viewsmith.methods import ngp
 from viewsmith.methods.contract import Budget, TrainingSet

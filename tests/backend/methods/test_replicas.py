@@ -8,9 +8,10 @@ import time
 import pytest
 from ball_dataset import TINY_NERF, held_out_psnr
 
-from viewsmith.exchange.events import EventReader, Progress, ignore
-from viewsmith.exchange.run_record import read_record
-from viewsmith.training import TrainRequest, train
+from viewsmith.exchange.files.run_record import read_record
+from viewsmith.exchange.process.events import EventReader, Progress, ignore
+from viewsmith.training.job import train
+from viewsmith.training.plan import TrainRequest
 
 # `viewsmith`, but each replica also leaves a digest of its final model, and a mark if it saved.
 WATCHED = """

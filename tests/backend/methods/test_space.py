@@ -7,9 +7,9 @@ from splat_scenes import ball_photo
 
 from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import look_at
-from viewsmith.methods import pixels
-from viewsmith.methods.hull import VisualHull
-from viewsmith.methods.space import find_space
+from viewsmith.methods.common import pixels
+from viewsmith.methods.common.hull import VisualHull
+from viewsmith.methods.common.space import find_space
 
 
 @pytest.fixture(scope="module")

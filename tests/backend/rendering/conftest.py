@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from viewsmith.exchange.view_table import SIDE, LogScale, ViewTable, lattice
+from viewsmith.exchange.files.view_table import SIDE, LogScale, ViewTable, lattice
 
 
 @pytest.fixture(scope="module")

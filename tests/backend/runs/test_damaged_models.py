@@ -10,18 +10,19 @@ import torch
 from ball_dataset import TINY_NERF, write_ball
 
 from viewsmith.datasets import read_cameras
-from viewsmith.devices import CPU
+from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import ignore
-from viewsmith.exchange.run_record import CHECKPOINT_FILE, read_record
-from viewsmith.exchange.settings import METHODS
-from viewsmith.exchange.splat_ply import write_splats
-from viewsmith.exporting import world_splats
+from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, read_record
+from viewsmith.exchange.files.splat_ply import write_splats
+from viewsmith.exchange.options.settings import METHODS
+from viewsmith.exchange.process.events import ignore
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget
+from viewsmith.methods.splats.checkpoint import world_splats
 from viewsmith.runs.checkpoint import reading_checkpoint
 from viewsmith.runs.model import ModelSource, load_run
-from viewsmith.training import TrainRequest, train
+from viewsmith.training.job import train
+from viewsmith.training.plan import TrainRequest
 
 SMALL = {"splats": {"splats": "64"}, "nerf": TINY_NERF}
 CHANGES = (

@@ -8,7 +8,7 @@ from viewsmith.datasets.formats.transforms_reader import read_transforms_dataset
 from viewsmith.datasets.formats.transforms_writers import WRITERS
 from viewsmith.datasets.model import Dataset
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.transforms import SPLITS, split_file
+from viewsmith.exchange.files.transforms import SPLITS, split_file
 
 
 def find_by_likely_name(folder: Path) -> Path | None:

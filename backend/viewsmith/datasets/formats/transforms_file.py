@@ -10,7 +10,7 @@ from viewsmith.datasets.checks import EXPORT_AGAIN
 from viewsmith.datasets.formats.transforms_keys import CAMERA_KEYS, FOCAL_KEYS, FrameKeys
 from viewsmith.datasets.limits import MAX_JSON_BYTES, MAX_VIEWS
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.transforms import check_version
+from viewsmith.exchange.files.transforms import check_version
 from viewsmith.images.limits import check_limit
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)

@@ -14,7 +14,7 @@ from viewsmith.datasets.model import Dataset, DepthMap, Mask, Points, View
 from viewsmith.datasets.points import read_points
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.transforms import PASS_KEYS, POINTS_FILE, SPLITS
+from viewsmith.exchange.files.transforms import PASS_KEYS, POINTS_FILE, SPLITS
 from viewsmith.images.decoding import image_size
 
 _NERF_SYNTHETIC_SIZE = (800, 800)

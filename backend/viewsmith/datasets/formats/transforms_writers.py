@@ -12,7 +12,15 @@ from viewsmith.datasets.model import Dataset, Lens, View
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.camera import focus_of
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.transforms import POINTS_FILE, SPLITS, Frame, Transforms, encode, shared_angle_x, split_file
+from viewsmith.exchange.files.transforms import (
+    POINTS_FILE,
+    SPLITS,
+    Frame,
+    Transforms,
+    encode,
+    shared_angle_x,
+    split_file,
+)
 
 _NGP_CAMERA_DISTANCE = 1.3  # From the middle of Instant-NGP's unit cube, as its own COLMAP script leaves them.
 _NGP_BOX_SIDE = 16

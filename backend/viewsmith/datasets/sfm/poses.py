@@ -15,8 +15,8 @@ from viewsmith.datasets.finding import listed, photographs, plain_stems
 from viewsmith.datasets.formats.colmap_files import import_pycolmap, save_model
 from viewsmith.datasets.sfm.pairing import PREVIEW_FEATURES, choose_pairs
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventSink, Note, Progress, ignore, progress_of
 from viewsmith.exchange.folders import claim_folder
+from viewsmith.exchange.process.events import EventSink, Note, Progress, ignore, progress_of
 from viewsmith.images.decoding import exif_lens, image_size
 from viewsmith.images.limits import check_limit
 

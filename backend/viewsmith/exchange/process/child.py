@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from viewsmith.exchange.events import Event, EventReader
+from viewsmith.exchange.process.events import Event, EventReader
 
 _SECONDS_BEFORE_KILL = 5.0  # Longer than `stopping` gives a worker to save.
 

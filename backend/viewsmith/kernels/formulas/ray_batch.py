@@ -1,7 +1,8 @@
 """A batch of rays: drawing them, and what their results should change."""
 
-from viewsmith.kernels.formulas import ops, splat_blend, vectors, volume
+from viewsmith.kernels.formulas import ops, vectors, volume
 from viewsmith.kernels.formulas.ops import Value
+from viewsmith.kernels.formulas.splats import blend
 from viewsmith.kernels.formulas.vectors import Values
 
 TILE_SIDE = 8  # Training pixels are kept in square tiles.
@@ -47,7 +48,7 @@ def importance_weight(chance: Value) -> tuple[Value, Value]:
 
 def premultiplied(rgba: Value) -> Values:
     nil = ops.to_float(rgba & 0)
-    return splat_blend.add_sample((nil, nil, nil, nil), rgba, 1.0)
+    return blend.add_sample((nil, nil, nil, nil), rgba, 1.0)
 
 
 def colour_gradient(pixel: Values, target: Values, behind: Values, gains: Values) -> tuple[Values, Value, Value]:

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from viewsmith.exchange.camera import Camera, look_at
-from viewsmith.methods.checking import check_step
+from viewsmith.methods.common.checking import check_step
+from viewsmith.methods.common.rays import camera_rays
 from viewsmith.methods.contract import Tensors
 from viewsmith.methods.nerf.domain import BoxDomain
 from viewsmith.methods.nerf.field import NerfField
 from viewsmith.methods.nerf.settings import PRESETS
-from viewsmith.methods.rays import camera_rays
 
 _TOLERANCE = 0.08  # Either side may compute in bfloat16, which keeps seven bits.
 

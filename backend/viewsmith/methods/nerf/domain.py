@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import look_at
+from viewsmith.exchange.files.box import Box
+from viewsmith.methods.common.rays import Rays, span_in_box
 from viewsmith.methods.contract import Tensors, TrainingSet
-from viewsmith.methods.rays import Rays, span_in_box
 
 _FORWARD_FACING_COSINE = np.cos(np.radians(25))
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.files.box import Box
+from viewsmith.methods.common.rays import Rays, camera_rays, frame_of, span_in_box
 from viewsmith.methods.contract import RenderOutput, Tensors
 from viewsmith.methods.nerf.domain import Domain, load_domain
 from viewsmith.methods.nerf.network import Network
 from viewsmith.methods.nerf.sampling import rendering_weights, resample, stratified
 from viewsmith.methods.nerf.settings import Settings
-from viewsmith.methods.rays import Rays, camera_rays, frame_of, span_in_box
 
 _ENDLESS = 1e10
 # Samples times width in one call of a network: what a processor's cache holds, or a small GPU's memory.

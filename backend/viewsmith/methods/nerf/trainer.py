@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from viewsmith.methods import replicas
+from viewsmith.methods.common import distributed
+from viewsmith.methods.common.pixels import PixelSampler
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.nerf import check
 from viewsmith.methods.nerf.domain import choose_domain
 from viewsmith.methods.nerf.field import NerfField, load_field
 from viewsmith.methods.nerf.settings import settings_from
-from viewsmith.methods.pixels import PixelSampler
 
 _RATE_AT_THE_END = 0.1  # Of the first.
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
@@ -18,7 +18,7 @@ _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 class NerfTrainer:
     def __init__(self, field: NerfField, data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> None:
         self.field = field
-        self._rays = max(1, int(field.settings.rays * budget.memory_share / replicas.count()))
+        self._rays = max(1, int(field.settings.rays * budget.memory_share / distributed.count()))
         views = min(field.settings.views or len(data.photos), len(data.photos))
         self._pixels = PixelSampler([data.photos[index * len(data.photos) // views] for index in range(views)], device)
         self._optimiser = torch.optim.Adam(field.networks.parameters(), eps=1e-7)
@@ -28,7 +28,7 @@ class NerfTrainer:
     def step(self, progress: float) -> Tensor:
         # Each step has a seed of its own, so one number is all the random state, on any device.
         self._seed = (self._seed * 6364136223846793005 + 1442695040888963407) % 2**63
-        generator = self._generator.manual_seed(self._seed + replicas.rank())
+        generator = self._generator.manual_seed(self._seed + distributed.rank())
         batch = self._pixels.draw(self._rays, generator)
         # Only a render with the right opacity matches its target over every background.
         background = torch.rand(len(batch.rgba), 3, generator=generator, device=generator.device)
@@ -46,7 +46,7 @@ class NerfTrainer:
             losses = torch.stack(squares).mean(dim=2) @ share[indices]  # Coarse, then fine.
             losses.sum().backward()
             error += losses[-1].detach()
-        replicas.average(*gradients)
+        distributed.average(*gradients)
         self._optimiser.param_groups[0]["lr"] = self.field.settings.rate * _RATE_AT_THE_END**progress
         self._optimiser.step()
         return error

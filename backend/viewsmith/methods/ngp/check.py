@@ -10,13 +10,13 @@ from torch import Tensor
 from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import ErrorStats, Marching, StepParams, TrainBuffers
-from viewsmith.methods.checking import check_step
+from viewsmith.kernels.formulas.ngp.layout import ErrorStats, Marching, StepParams, TrainBuffers
+from viewsmith.methods.common.checking import check_step
+from viewsmith.methods.common.hull import VisualHull
+from viewsmith.methods.common.pixels import PixelSampler
 from viewsmith.methods.contract import Tensors
-from viewsmith.methods.hull import VisualHull
 from viewsmith.methods.ngp.field import HashField, level_table, new_network
 from viewsmith.methods.ngp.occupancy import clearance_of
-from viewsmith.methods.pixels import PixelSampler
 
 _TOLERANCE = 0.08  # Half precision keeps ten bits, which flips a few ReLUs. A broken kernel is off by far more.
 _POSITIONS = (1, -2, 0.5), (-2, -1, 1)

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
+from viewsmith.exchange.files.box import Box
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import LAYERS, LEVEL_FEATURES, LEVELS, WEIGHTS, Marching, Network
-from viewsmith.kernels.relay import upload
+from viewsmith.kernels.formulas.ngp.layout import LAYERS, LEVEL_FEATURES, LEVELS, WEIGHTS, Marching, Network
+from viewsmith.kernels.transfer import upload
+from viewsmith.methods.common.rays import Rays, camera_rays, frame_of, span_in_box
 from viewsmith.methods.contract import RenderOutput, Tensors
-from viewsmith.methods.rays import Rays, camera_rays, frame_of, span_in_box
 
 _COARSEST = 16
 _MAX_RESOLUTION = 1 << 16

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from viewsmith.datasets.model import Photo, Points
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import Network
+from viewsmith.kernels.formulas.ngp.layout import Network
+from viewsmith.methods.common.hull import VisualHull
 from viewsmith.methods.contract import TrainingSet
-from viewsmith.methods.hull import VisualHull
 
 SIDE = 128
 _CELLS_PER_REFRESH = 1 << 18

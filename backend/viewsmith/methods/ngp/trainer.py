@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from viewsmith.kernels import ngp
-from viewsmith.kernels.ngp_layout import ErrorStats, Marching, StepParams, TrainBuffers
-from viewsmith.kernels.relay import AsyncReadback, free_bytes
-from viewsmith.methods import replicas
+from viewsmith.kernels.formulas.ngp.layout import ErrorStats, Marching, StepParams, TrainBuffers
+from viewsmith.kernels.transfer import AsyncReadback, free_bytes
+from viewsmith.methods.common import distributed
+from viewsmith.methods.common.exposure import Exposures
+from viewsmith.methods.common.pixels import ErrorMap, PixelSampler
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
-from viewsmith.methods.exposure import Exposures
 from viewsmith.methods.ngp import check
 from viewsmith.methods.ngp.field import HashField, level_table, load_field, new_network
 from viewsmith.methods.ngp.occupancy import SIDE, Occupancy, possible_cells
-from viewsmith.methods.pixels import ErrorMap, PixelSampler
 
 _TABLE_RATE, _WEIGHTS_RATE = 0.04, 0.016
 _TABLE_DECAY = 0.02
@@ -58,7 +58,7 @@ class HashTrainer:
         self._maturity = float(state["maturity"])
         self._fade = 0.0 if data.bounded else _camera_distance(data)
         self._generator, self._samples, self._sample_counts = torch.Generator(device), 0, AsyncReadback()
-        self._batch_samples = int(_batch_samples(data, budget, device) * budget.memory_share / replicas.count())
+        self._batch_samples = int(_batch_samples(data, budget, device) * budget.memory_share / distributed.count())
         if self._batch_samples * _BYTES_A_SAMPLE > free_bytes(device):
             raise MemoryError
         self._rays, tape = min(self._rays, self._batch_samples), ngp.new_tape(2 * self._batch_samples, device)
@@ -95,7 +95,7 @@ class HashTrainer:
         error, samples = self._train_step(self._step_params())
         if self._data.photographed:
             self._exposures.learn()
-        replicas.average(self._gradient.table, self._gradient.weights, self._exposures.log_gains)
+        distributed.average(self._gradient.table, self._gradient.weights, self._exposures.log_gains)
         self._descend(self._rate(progress))
         for count, rays in self._sample_counts.exchange(samples, self._rays):
             self._samples += int(count)
@@ -133,7 +133,7 @@ class HashTrainer:
         maturity, youth, step = self._maturity, 1 - self._maturity, self.field.grid.step
         return StepParams(
             rays=self._rays,
-            seed=self._step_seed(1 + replicas.rank()) >> 1,
+            seed=self._step_seed(1 + distributed.rank()) >> 1,
             step=step * max(2, _FIRST_STEP / step) ** youth,
             # Too early, it would harden floaters before the views have agreed on a surface.
             distortion=maturity * (_BOUNDED_DISTORTION if self._data.bounded else _UNBOUNDED_DISTORTION * maturity),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.exchange.camera import Camera, look_at
-from viewsmith.kernels.formulas.splat_layout import (
+from viewsmith.kernels.formulas.splats.layout import (
     ABSGRAD,
     BIAS_CORRECTION,
     BLOCK,
@@ -19,9 +19,9 @@ from viewsmith.kernels.formulas.splat_layout import (
     STATE_ROWS,
 )
 from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target, rasteriser
-from viewsmith.methods.checking import check_step
+from viewsmith.methods.common.checking import check_step
+from viewsmith.methods.common.hull import VisualHull
 from viewsmith.methods.contract import Tensors
-from viewsmith.methods.hull import VisualHull
 from viewsmith.methods.splats import cloud
 
 _BLOCKS = 260  # On a GPU, torch sorts up to 4,096 numbers in a way that training would never use.

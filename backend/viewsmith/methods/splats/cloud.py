@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from viewsmith.kernels.formulas import harmonics, vectors
-from viewsmith.kernels.formulas import splat_layout as layout
-from viewsmith.kernels.formulas.splat_layout import BLOCK, PARAMETER_ROWS
+from viewsmith.kernels.formulas.splats import layout
+from viewsmith.kernels.formulas.splats.layout import BLOCK, PARAMETER_ROWS
 
 # Columns of a table.
 POSITION = slice(layout.POSITION, layout.LOG_SCALE)

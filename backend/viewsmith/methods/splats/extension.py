@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from viewsmith.datasets.model import Photo
-from viewsmith.kernels.formulas.splat_layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
+from viewsmith.kernels.formulas.splats.layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
-from viewsmith.methods.splats import cloud, seeds, trainer
+from viewsmith.methods.splats import cloud, initialise, trainer
 from viewsmith.methods.splats.field import SplatField, load_field
 
 _DEPTH_TOLERANCE, _COLOUR_TOLERANCE = 0.05, 0.06
@@ -48,10 +48,10 @@ def _new_splats(data: TrainingSet, known: int, field: SplatField) -> Tensor:
     # New photos overlap each other, and the field should grow no faster than the dataset.
     most = len(field.parameters) * BLOCK * len(lacking) / known / max(1, sum(mask.sum() for _, mask in lacking))
     density = min(_SEEDS_A_PIXEL / math.sqrt(len(lacking) or 1), most)
-    parts = [seeds.on_depth(photo, int(density * mask.sum()), data, random, mask) for photo, mask in lacking]
+    parts = [initialise.on_depth(photo, int(density * mask.sum()), data, random, mask) for photo, mask in lacking]
     if sum(len(part.positions) for part in parts) < BLOCK:
         return torch.empty(0, PARAMETER_ROWS, BLOCK)
-    return cloud.to_blocks(seeds.splats_at(seeds.joined(parts), random))
+    return cloud.to_blocks(initialise.splats_at(initialise.joined(parts), random))
 
 
 def _lacking(field: SplatField, photo: Photo) -> NDArray[np.bool_]:

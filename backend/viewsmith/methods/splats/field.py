@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from viewsmith.exchange.box import Box
 from viewsmith.exchange.camera import Camera
-from viewsmith.exchange.splat_ply import DILATION
-from viewsmith.kernels.formulas.splat_layout import BLOCK, PARAMETER_ROWS
+from viewsmith.exchange.files.box import Box
+from viewsmith.exchange.files.splat_ply import DILATION
+from viewsmith.kernels.formulas.splats.layout import BLOCK, PARAMETER_ROWS
 from viewsmith.kernels.splats import RasterSettings, rasteriser
 from viewsmith.methods.contract import RenderOutput, Tensors
 from viewsmith.methods.splats import cloud

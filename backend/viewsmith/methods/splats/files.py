@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.splat_ply import DilationScale, Splats, read_splats
-from viewsmith.kernels.formulas.splat_layout import HARMONICS, PARAMETER_ROWS
-from viewsmith.methods.space import FieldSpace
+from viewsmith.exchange.files.splat_ply import DilationScale, Splats, read_splats
+from viewsmith.kernels.formulas.splats.layout import HARMONICS, PARAMETER_ROWS
+from viewsmith.methods.common.space import FieldSpace
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.field import SplatField
 

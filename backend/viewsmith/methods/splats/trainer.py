@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo
-from viewsmith.kernels.formulas.splat_layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
-from viewsmith.kernels.relay import AsyncReadback, free_bytes
+from viewsmith.kernels.formulas.splats.layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
 from viewsmith.kernels.splats import RasterSettings, Target, downscaled, rasteriser
+from viewsmith.kernels.transfer import AsyncReadback, free_bytes
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
-from viewsmith.methods.splats import check, cloud, growth, seeds
-from viewsmith.methods.splats.field import SplatField, load_field, standard_rate_for
-from viewsmith.methods.splats.recipe import (
+from viewsmith.methods.splats import check, cloud, densify, initialise
+from viewsmith.methods.splats.config import (
     FIRST_SHARE,
     GROWTH_UNTIL,
     config_for,
@@ -23,6 +22,7 @@ from viewsmith.methods.splats.recipe import (
     expected_steps,
     harmonics_at,
 )
+from viewsmith.methods.splats.field import SplatField, load_field, standard_rate_for
 
 _ROUNDS = 32
 _FEWEST_STEPS_A_ROUND = 50
@@ -60,7 +60,7 @@ class SplatTrainer:
         self._memory_bytes = free_bytes(device)
         self._config = config_for(data, self._train_state.planned_steps, budget.memory_share, self._memory_bytes)
         if budget.memory_share < 1 and len(field.parameters) * BLOCK > self._config.splats:
-            field.parameters, self._state = growth.prune_to(
+            field.parameters, self._state = densify.prune_to(
                 field.rasteriser, field.parameters, self._state, self._config.splats
             )
             self._train_state.first_splats = min(self._train_state.first_splats, self._config.splats)
@@ -141,7 +141,7 @@ class SplatTrainer:
         if train_state.steps // views > math.ceil(train_state.pruned_at / views):
             train_state.pruned_at, least_contribution = train_state.steps, _LEAST_CONTRIBUTION / downscale**2
         wanted = train_state.first_splats + (self._config.splats - train_state.first_splats) * due // _ROUNDS
-        field.parameters, self._state = growth.densify_and_prune(
+        field.parameters, self._state = densify.densify_and_prune(
             field.rasteriser, field.parameters, self._state, wanted, least_contribution
         )
 
@@ -171,13 +171,13 @@ def warm_up(device: torch.device) -> None:
     check.small_step(device)
     if device.type == "cuda":  # It loads each of torch's kernels at first use.
         parameters, state = (torch.rand(4096, rows, BLOCK, device=device) for rows in (PARAMETER_ROWS, STATE_ROWS))
-        growth.densify_and_prune(rasteriser(device), parameters, state, 5000 * BLOCK, 0.1)
+        densify.densify_and_prune(rasteriser(device), parameters, state, 5000 * BLOCK, 0.1)
 
 
 def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> SplatTrainer:
     steps = expected_steps(data, budget, device)
     config = config_for(data, steps, budget.memory_share, free_bytes(device))
-    table = seeds.first_splats(data, math.ceil(config.splats * FIRST_SHARE), seed)
+    table = initialise.first_splats(data, math.ceil(config.splats * FIRST_SHARE), seed)
     sampling_rates = [standard_rate_for(photo.camera) for photo in data.photos]
     field = SplatField(cloud.to_blocks(table).to(device), (min(sampling_rates), max(sampling_rates)))
     state = field.parameters.new_zeros(len(field.parameters), STATE_ROWS, BLOCK)

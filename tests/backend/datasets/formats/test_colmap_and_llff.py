@@ -17,8 +17,8 @@ from sample_datasets import (
 )
 
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.lenses import colmap_camera, distort
+from viewsmith.datasets.photos import load_photo
 from viewsmith.exchange.camera import Camera
 
 

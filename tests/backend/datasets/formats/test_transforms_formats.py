@@ -19,13 +19,13 @@ from sample_datasets import (
 )
 
 from viewsmith.datasets import load_dataset, read_cameras
-from viewsmith.datasets.images import load_photo
 from viewsmith.datasets.model import Lens
+from viewsmith.datasets.photos import load_photo
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.files.ply import write_points
+from viewsmith.exchange.files.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
 from viewsmith.exchange.folders import claim_folder
-from viewsmith.exchange.ply import write_points
-from viewsmith.exchange.transforms import Frame, Transforms, read_transforms, split_file, write_transforms
 
 ANGLE_ONLY = dict.fromkeys(INTRINSICS) | {"camera_angle_x": 2 * math.atan(24 / 60)}
 

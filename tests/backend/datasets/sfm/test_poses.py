@@ -14,7 +14,7 @@ from viewsmith.datasets.sfm.pairing import choose_pairs
 from viewsmith.datasets.sfm.poses import solve_poses
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.events import EventReader, Note, Progress
+from viewsmith.exchange.process.events import EventReader, Note, Progress
 
 ANGLES = np.radians(np.arange(20, 76, 11))
 CAMERAS = [

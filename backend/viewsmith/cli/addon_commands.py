@@ -1,0 +1,55 @@
+"""Commands that serve the add-on's panel and render engine."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from viewsmith.cli.reporting import reporter
+from viewsmith.exchange.process.events import Result
+
+app = typer.Typer()
+
+Frames = Annotated[Path, typer.Argument(help="A folder that `render` wrote.")]
+OutFolder = Annotated[Path, typer.Option(help="A new or empty folder.")]
+
+
+@app.command(hidden=True)
+def compare(
+    frames: Frames,
+    truth: Annotated[Path, typer.Argument(help="Blender's own renders, numbered alike.")],
+    out: OutFolder,
+    every: Annotated[int, typer.Option(min=1, help="Compare frames 1, 1 + N, ...")] = 1,
+    title: Annotated[str, typer.Option(help="The report's heading.")] = "Field against truth",
+    first_frame: Annotated[int, typer.Option(help="What the report calls 0001.png.")] = 1,
+    truth_seconds: Annotated[float | None, typer.Option(help="Blender's time for a frame.")] = None,
+    field_seconds: Annotated[float | None, typer.Option(help="The field's time for a frame.")] = None,
+) -> None:
+    """Score a sequence against the truth, with heat maps and a report."""
+    from viewsmith.evaluation.compare import SequencePair, Side, compare_sequences
+
+    sides = Side(truth, truth_seconds), Side(frames, field_seconds)
+    comparison = compare_sequences(SequencePair(*sides, title, first_frame), every, out, reporter)
+    reporter(Result({"psnr": comparison.mean_psnr, "ssim": comparison.mean_ssim}))
+
+
+@app.command(hidden=True)
+def linearise(
+    frames: Frames,
+    out: OutFolder,
+    view: Annotated[Path, typer.Option(help="The measured view transform to undo.")],
+    depth_scale: Annotated[float, typer.Option(help="Scene units for each of the field's.")] = 1,
+) -> None:
+    """Write a sequence's colour and depth as the compositor needs them."""
+    from viewsmith.exchange.files.view_table import ViewTable
+    from viewsmith.rendering import linear
+
+    reporter(Result({"frames": linear.linearise(frames, out, ViewTable.load(view), depth_scale, reporter)}))
+
+
+@app.command(hidden=True)
+def serve() -> None:
+    """Render fields for the requests on standard input, until that closes."""
+    from viewsmith.rendering import server
+
+    server.serve(reporter)

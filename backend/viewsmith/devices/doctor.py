@@ -1,0 +1,62 @@
+"""What `viewsmith doctor` finds."""
+
+import platform
+import shutil
+
+import torch
+
+from viewsmith.devices.faults import fault_of_error
+from viewsmith.devices.hardware import CPU, TRITON, describe, installed_version, nvidia_driver
+from viewsmith.devices.selection import best_device, objection
+from viewsmith.devices.verdicts import verdict_on
+from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.exchange.options.settings import METHODS
+from viewsmith.exchange.process.events import EventSink, Note, Progress, ignore
+from viewsmith.methods.common.checking import load_check
+
+_PACKAGES = ("viewsmith", "torch", "numba", "numpy")
+_OPTIONAL_PACKAGES = {
+    TRITON: "training on a GPU needs it",
+    "bpy": "`demo` needs it: install the extra [blender]",
+    "pycolmap": "COLMAP files and lens distortion need it: install the extra [formats]",
+    "OpenEXR": "EXR images need it: install the extra [formats]",
+}
+
+
+def diagnose(report: EventSink) -> tuple[dict[str, str], list[ViewsmithError]]:
+    """Findings by name, and the faults that leave a method with no device at all."""
+    findings = {"python": f"{platform.python_version()} on {platform.system()} {platform.machine()}"}
+    for package in (*_PACKAGES, *_OPTIONAL_PACKAGES):
+        missing = f"not installed ({_OPTIONAL_PACKAGES.get(package, 'running from a checkout')})"
+        findings[package] = installed_version(package) or missing
+    if driver := nvidia_driver():
+        findings["driver"] = driver
+    if shutil.which("nvidia-smi") and not torch.cuda.is_available():
+        advice = "If this machine has an NVIDIA GPU, update its driver and install a CUDA build of torch."
+        report(Note(f"torch sees no GPU, although NVIDIA's tools are installed. {advice}", "warning"))
+    faults = []
+    for done, method in enumerate(METHODS):
+        report(Progress("Checking kernels", done / len(METHODS)))
+        device, findings[method] = _tried_gpu(method, report)
+        findings.setdefault("device", describe(device))
+        if device == CPU:
+            try:
+                load_check(method).check_kernels(CPU)
+            except Exception as error:
+                faults.append(fault_of_error(error, CPU).as_error(method))
+                findings[method] = "failed"
+    return findings, faults
+
+
+def _tried_gpu(method: str, report: EventSink) -> tuple[torch.device, str]:
+    """The device that "auto" will take, and the finding, which assumes that the CPU passes its own check."""
+    on_cpu = f"passed its check on {describe(CPU)}"
+    if (gpu := best_device(method)) == CPU:
+        return CPU, on_cpu
+    verdict = verdict_on(method, gpu, ignore, timed=True, afresh=True)
+    if reason := objection(method, gpu, verdict):
+        report(Note(reason, "warning"))
+    if verdict.fault:
+        return CPU, f"{on_cpu}, and failed it on {describe(gpu)}"
+    speed = f"{verdict.speed_up:.3g} times the CPU's speed"
+    return CPU if reason else gpu, f"passed its check on {describe(gpu)}, at {speed}"

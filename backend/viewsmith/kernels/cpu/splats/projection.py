@@ -1,0 +1,170 @@
+"""Projects splats, and lists those that touch each tile.
+
+A pair is one splat in one tile. Pairs are numbered splat by splat, and each has its own row of gradient sums, so no two
+threads add to one place, and the result is the same for any number of threads.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+
+from viewsmith.kernels.cpu import lanes, ops
+from viewsmith.kernels.cpu.compiler import bind, inlined, kernel, parallel_kernel, subroutine
+from viewsmith.kernels.cpu.lanes import get, put
+from viewsmith.kernels.cpu.splats import lanes as splat_lanes
+from viewsmith.kernels.cpu.splats.lanes import load_numbers, load_rows
+from viewsmith.kernels.formulas import harmonics, vectors
+from viewsmith.kernels.formulas.splats import colour as splat_colour
+from viewsmith.kernels.formulas.splats import projection
+from viewsmith.kernels.formulas.splats.layout import BLOCK, HARMONICS, PARAMETER_ROWS, PROJECTED
+
+TILE_BITS = 5
+TILE = 1 << TILE_BITS
+BATCH = 64  # Blocks that a thread claims at a time
+
+_harmonics, _colour, _projection, _vectors = map(bind, (harmonics, splat_colour, projection, vectors))
+
+
+class Intersections(NamedTuple):
+    block_starts: Any  # [blocks + 1], the first pair of each block of splats
+    splats: Any  # [pairs]
+    tiles: Any  # [pairs]; blending turns those that showed to -1
+    by_tile: Any  # [pairs], the pairs of each tile in turn
+    tile_starts: Any  # [tiles + 1], into `by_tile`
+
+
+@inlined
+def load_raster(raster: Any) -> Any:
+    """The formulas' camera, the number of harmonics, the share of splats kept, and the seed that draws them."""
+    rows = load_numbers(raster, 0, 23)
+    return (rows[0:4], rows[4:8], rows[8:12], rows[12:16], rows[16:20]), int(rows[20]), rows[21], int(rows[22])
+
+
+@inlined
+def load_geometry(parameters: Any, block: int) -> Any:
+    rows = load_rows(parameters, block * PARAMETER_ROWS * BLOCK, 11)
+    return rows[0:3], rows[3:6], rows[6:10], rows[10]
+
+
+@inlined
+def prefetch_rows(blocks: Any, block: int, first: int, last: int) -> None:
+    """The arithmetic for one block is too long a chain for the processor to reach the next block's loads by itself."""
+    for row in range(first, last):
+        lanes.prefetch(blocks, (block * blocks.shape[1] + row) * BLOCK)
+
+
+@inlined
+def harmonic_offset(block: int, function: int) -> int:
+    return (block * PARAMETER_ROWS + HARMONICS + 3 * function) * BLOCK
+
+
+@inlined
+def sum_harmonics(parameters: Any, block: int, basis: Any, count: int) -> Any:
+    total = _vectors.scaled(load_rows(parameters, harmonic_offset(block, 0), 3), basis[0])
+    for function in range(1, 16):
+        if function < count:
+            coefficients = load_rows(parameters, harmonic_offset(block, function), 3)
+            total = _vectors.plus_scaled(total, coefficients, basis[function])
+    return total
+
+
+@subroutine
+def _project_block(block: int, parameters: Any, raster: Any, projected: Any, spans: Any) -> int:
+    (camera, count, keep_probability, seed), geometry = load_raster(raster), load_geometry(parameters, block)
+    prefetch_rows(parameters, block + 1, 0, HARMONICS + 3 * count)
+    visible, shape, box = _projection.footprint(geometry, camera)
+    visible &= _projection.is_kept(lanes.lane_numbers() + block * BLOCK, seed, keep_probability)
+    if not lanes.bits(visible):
+        return 0
+    unit, _ = _colour.direction(geometry[0], camera)
+    usable, colour = _colour.shown(sum_harmonics(parameters, block, _harmonics.basis(*unit), count))
+    start, offsets, unused = block * BLOCK * PROJECTED, lanes.lane_numbers() * PROJECTED, lanes.full(0)
+    lanes.store_quads(projected, start, offsets, shape[:4])
+    lanes.store_quads(projected, start + 4, offsets, (shape[4], shape[5], shape[6], unused))
+    lanes.store_quads(projected, start + 8, offsets, (colour[0], colour[1], colour[2], unused))
+    left, top = ops.to_int(box[0]) >> TILE_BITS, ops.to_int(box[2]) >> TILE_BITS
+    columns = ops.where(visible & usable, (ops.to_int(box[1]) >> TILE_BITS) - left + 1, 0)
+    rows = ops.where(visible & usable, (ops.to_int(box[3]) >> TILE_BITS) - top + 1, 0)
+    lanes.store(spans, block * 3 * BLOCK, top * ((int(camera[4][0]) + TILE - 1) >> TILE_BITS) + left)
+    lanes.store(spans, (block * 3 + 1) * BLOCK, columns)
+    lanes.store(spans, (block * 3 + 2) * BLOCK, columns * rows)
+    pairs = 0
+    for lane in range(BLOCK):
+        pairs += get(spans, (block * 3 + 2) * BLOCK + lane)
+    return pairs
+
+
+@subroutine
+def _project_blocks(parameters: Any, raster: Any, projected: Any, spans: Any, block_pairs: Any, queue: Any) -> None:
+    while True:
+        first = splat_lanes.claim(queue, 0) * BATCH
+        if first >= len(parameters):
+            return
+        for block in range(first, min(first + BATCH, len(parameters))):
+            put(block_pairs, block, _project_block(block, parameters, raster, projected, spans))
+
+
+@parallel_kernel
+def project(
+    parameters: Any, raster: Any, projected: Any, spans: Any, block_pairs: Any, queue: Any, threads: int
+) -> None:
+    """`spans` gets each splat's first tile, tile columns and tile count, and `block_pairs` each block's total."""
+    for _ in numba.prange(threads):
+        _project_blocks(parameters, raster, projected, spans, block_pairs, queue)
+
+
+@subroutine
+def _intersect_tiles(first: int, last: int, spans: Any, tiles_across: int, pairs: Intersections, counts: Any) -> None:
+    splats, tiles = pairs.splats, pairs.tiles
+    pair = get(pairs.block_starts, first)
+    for block in range(first, last):
+        if get(pairs.block_starts, block + 1) == pair:
+            continue
+        waiting = lanes.bits(lanes.load(spans, (block * 3 + 2) * BLOCK) > 0)
+        while waiting:
+            lane = splat_lanes.lowest_bit(waiting)
+            waiting &= waiting - 1
+            span = block * 3 * BLOCK + lane
+            tile, columns, column = get(spans, span) + 0, get(spans, span + BLOCK), 0
+            end = pair + get(spans, span + 2 * BLOCK)
+            while pair < end:
+                put(splats, pair, block * BLOCK + lane)
+                put(tiles, pair, tile + column)
+                put(counts, tile + column, get(counts, tile + column) + 1)
+                pair += 1
+                wraps = column + 1 == columns
+                tile, column = tile + wraps * tiles_across, (column + 1) * (1 - wraps)
+
+
+@subroutine
+def _file_pairs(first: int, last: int, pairs: Intersections, places: Any) -> None:
+    tiles, by_tile = pairs.tiles, pairs.by_tile
+    for pair in range(get(pairs.block_starts, first), get(pairs.block_starts, last)):
+        tile = get(tiles, pair)
+        put(by_tile, get(places, tile), pair)
+        put(places, tile, get(places, tile) + 1)
+
+
+@parallel_kernel
+def intersect_tiles(
+    spans: Any, tiles_across: int, pairs: Intersections, shares: Any, counts: Any, filing: bool
+) -> None:
+    """Each thread takes the blocks between two `shares`: first to count its pairs by tile, then for `filing` them."""
+    for thread in numba.prange(len(counts)):
+        if filing:
+            _file_pairs(shares[thread], shares[thread + 1], pairs, counts[thread])
+        else:
+            _intersect_tiles(shares[thread], shares[thread + 1], spans, tiles_across, pairs, counts[thread])
+
+
+@kernel
+def counts_to_places(counts: Any, tile_starts: Any) -> int:
+    """Returns the most pairs in any tile."""
+    place = most = 0
+    for tile in range(counts.shape[1]):
+        tile_starts[tile] = place
+        for thread in range(len(counts)):
+            counts[thread, tile], place = place, place + counts[thread, tile]
+        most = max(most, place - tile_starts[tile])
+    tile_starts[counts.shape[1]] = place
+    return most

@@ -1,0 +1,165 @@
+"""Marching, lookup, networks and compositing in one kernel.
+
+A run of four lanes follows a ray, four samples a round, and takes the next from a shared counter when that one ends.
+A step lasts as long as its longest ray, which one sample a round would draw out while most of the GPU stood idle.
+"""
+
+import triton
+import triton.language as tl
+
+from viewsmith.kernels.cuda.compiler import bind
+from viewsmith.kernels.cuda.lanes import any_lane, load_vector, reserve, store_quad
+from viewsmith.kernels.cuda.ngp import network as net
+from viewsmith.kernels.cuda.ngp import uniforms
+from viewsmith.kernels.formulas import marching, volume
+from viewsmith.kernels.formulas.ngp import layout
+
+_marching, _volume = bind(marching), bind(volume)
+
+RAY_COLUMNS, PIXEL_COLUMNS = tl.constexpr(layout.RAY_COLUMNS), tl.constexpr(layout.PIXEL_COLUMNS)
+SAMPLE_COLUMNS = tl.constexpr(layout.SAMPLE_COLUMNS)
+NO_SAMPLE, OVERFLOWED = tl.constexpr(layout.NO_SAMPLE), tl.constexpr(layout.OVERFLOWED)
+RUN = tl.constexpr(4)
+_SKIPS_PER_ROUND = tl.constexpr(12)  # After these, rays that have a sample stop waiting for those that have none.
+_OPAQUE = tl.constexpr(30.0)  # A greater thickness would swamp the others in a sum.
+
+
+@triton.jit
+def _runs(lanes: tl.tensor) -> tl.tensor:
+    return tl.reshape(lanes, (lanes.shape[0] // RUN, RUN))
+
+
+@triton.jit
+def _spread(each: tl.tensor) -> tl.tensor:
+    """From a number for each run to one for each lane."""
+    return tl.reshape(tl.broadcast_to(each[:, None], (each.shape[0], RUN)), (each.shape[0] * RUN,))
+
+
+@triton.jit
+def _largest(lanes: tl.tensor) -> tl.tensor:
+    return _spread(tl.max(_runs(lanes), 1))
+
+
+@triton.jit
+def _sum_before(lanes: tl.tensor) -> tl.tensor:
+    """Over the earlier lanes of each one's run."""
+    return tl.reshape(tl.cumsum(_runs(lanes), 1), lanes.shape) - lanes
+
+
+@triton.jit
+def locate(line: tl.tuple, distance: tl.tensor, contracted: tl.tensor) -> tl.tuple:
+    """`line` is a ray's origin and direction."""
+    ox, oy, oz, dx, dy, dz = line
+    return _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, contracted)
+
+
+@triton.jit
+def _skip_empty_space(grid: tl.tuple, line: tl.tuple, distance: tl.tensor, leave: tl.tensor) -> tl.tensor:
+    clearances, side, step, contracted = grid
+    searching, skips = distance < leave, tl.cast(0, tl.int32)
+    while any_lane(searching) & (skips < _SKIPS_PER_ROUND):
+        for _ in tl.static_range(2):
+            u, v, w, outness = locate(line, distance, contracted)
+            clearance = tl.load(clearances + _marching.cell(u, v, w, side), searching, 0).to(tl.float32)
+            free = _marching.free_distance(u, v, w, line[3], line[4], line[5], clearance, side, contracted)
+            distance += tl.where(clearance > 0, _marching.skip(free, clearance, outness, step, side), 0.0)
+            searching = (clearance > 0) & (distance < leave)
+            skips += 1
+    return distance
+
+
+@triton.jit
+def _evaluate(matrices: tl.tuple, features: tl.tensor, line: tl.tuple) -> tl.tuple:
+    """Colour and density."""
+    geometry = net.density_network(matrices, features)[1]
+    hidden = net.colour_hidden_layers(matrices, net.half(geometry), net.direction_block(line[3], line[4], line[5]))[1]
+    red, green, blue, _ = net.first_columns(tl.dot(hidden, matrices[5]))
+    density = _volume.density(net.first_columns(geometry)[0])
+    return _volume.sigmoid(red), _volume.sigmoid(green), _volume.sigmoid(blue), density
+
+
+@triton.jit(do_not_specialize=["side", "capacity"])
+def trace(
+    integers: tl.tensor,
+    reals: tl.tensor,
+    network: tl.tuple,
+    clearances: tl.tensor,
+    side: tl.tensor,
+    contracted: tl.tensor,
+    cutoff: tl.tensor,
+    rays: tl.tensor,
+    pixels: tl.tensor,
+    lasts: tl.tensor,
+    counters: tl.tensor,
+    tape: tl.tuple,
+    capacity: tl.tensor,
+    RECORDING: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    table, weights, levels = network
+    count, step = tl.load(integers + uniforms.RAYS).to(tl.int32), tl.load(reals + uniforms.STEP)
+    matrices, place, zero = net.load_matrices(weights), tl.arange(0, BLOCK) % RUN, tl.zeros((BLOCK,), tl.float32)
+    ray, last, evaluated = place * 0, place * 0, place * 0
+    live, distance, leave, transmittance = zero > 0, zero, zero, zero
+    red, green, blue, alpha, depth, moment = zero, zero, zero, zero, zero, zero
+    while any_lane(ray < count):
+        fresh = ~live & (ray < count)
+        ray = tl.where(fresh, reserve(counters + uniforms.RAYS_TAKEN, fresh & (place == 0)), ray)
+        live, row = ray < count, rays + ray.to(tl.int64) * RAY_COLUMNS
+        line = load_vector(row, live) + load_vector(row + 3, live)
+        enter, far = _marching.span(line[0], line[1], line[2], line[3], line[4], line[5], contracted)
+        first = tl.maximum(enter, tl.load(row + 8, live, 0.0)) + tl.load(row + 6, live, 0.0) * step
+        distance, leave = tl.where(fresh, first, distance), tl.minimum(far, tl.load(row + 9, live, 0.0))
+        transmittance, last = tl.where(fresh, 1.0, transmittance), tl.where(fresh, NO_SAMPLE, last)
+
+        distance = _skip_empty_space((clearances, side, step, contracted), line, distance, leave)
+        for later in tl.static_range(1, RUN):
+            distance += tl.where(place >= later, _marching.stride(step, locate(line, distance, contracted)[3]), 0.0)
+        u, v, w, outness = locate(line, distance, contracted)
+        found = tl.load(clearances + _marching.cell(u, v, w, side), live & (distance < leave), 1) == 0
+        if any_lane(found):
+            features = net.encode(table, levels, tl.where(found, u, 0), tl.where(found, v, 0), tl.where(found, w, 0))
+            r, g, b, density = _evaluate(matrices, features, line)
+            optical_depth = tl.where(found, density * step, 0.0)
+            before = _volume.absorb(transmittance, _sum_before(tl.minimum(optical_depth, _OPAQUE)))[1]
+            found &= before > cutoff
+            weight, left = _volume.absorb(before, tl.where(found, optical_depth, 0.0))
+            transmittance = -_largest(-left)
+            red, green, blue, alpha = red + weight * r, green + weight * g, blue + weight * b, alpha + weight
+            depth += tl.where(found, weight * distance, 0.0)
+            moment += tl.where(found, weight * _volume.normalised_distance(distance), 0.0)
+            evaluated += found.to(tl.int32)
+            if RECORDING:
+                slot = reserve(counters + uniforms.SLOTS_TAKEN, found)
+                kept, columns = found & (slot < capacity), tl.arange(0, net.FEATURES)[None, :]
+                tl.store(tape[0] + slot[:, None] * net.FEATURES + columns, features, kept[:, None])
+                store_quad(tape[1] + slot * SAMPLE_COLUMNS, (r, g, b, distance), kept)
+                store_quad(tape[1] + slot * SAMPLE_COLUMNS + 4, (optical_depth, weight, left, left), kept)
+                tl.store(tape[2] + slot, tl.where(_sum_before(found.to(tl.int32)) > 0, slot - 1, last), kept)
+                last = _largest(tl.where(found, slot, last))
+        distance = _largest(distance + _marching.stride(step, outness))
+
+        ended = live & ~((distance < leave) & (transmittance > cutoff) & (last < capacity))
+        sums = (red, green, blue, alpha, depth, moment)
+        for index in tl.static_range(PIXEL_COLUMNS):
+            total = _spread(tl.sum(_runs(sums[index]), 1))
+            tl.store(pixels + ray.to(tl.int64) * PIXEL_COLUMNS + index, total, ended & (place == 0))
+        tl.store(lasts + ray, tl.where(last < capacity, last, OVERFLOWED), ended & (place == 0))
+        live &= ~ended
+        red, green, blue = tl.where(live, red, 0.0), tl.where(live, green, 0.0), tl.where(live, blue, 0.0)
+        alpha, depth, moment = tl.where(live, alpha, 0.0), tl.where(live, depth, 0.0), tl.where(live, moment, 0.0)
+    tl.atomic_add(counters + uniforms.EVALUATED, tl.sum(evaluated), sem="relaxed")
+
+
+@triton.jit(do_not_specialize=["count"])
+def densities(network: tl.tuple, points: tl.tensor, count: tl.tensor, out: tl.tensor, BLOCK: tl.constexpr) -> None:
+    table, weights, levels = network
+    matrices, first = net.load_matrices(weights), tl.program_id(0) * BLOCK
+    point = first + tl.arange(0, BLOCK)
+    u, v, w = load_vector(points + 3 * point, point < count)
+    while first < count:
+        geometry = net.density_network(matrices, net.encode(table, levels, u, v, w))[1]
+        tl.store(out + point, _volume.density(net.first_columns(geometry)[0]), point < count)
+        first += tl.num_programs(0) * BLOCK
+        point = first + tl.arange(0, BLOCK)
+        u, v, w = load_vector(points + 3 * point, point < count)

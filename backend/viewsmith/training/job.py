@@ -1,0 +1,114 @@
+"""A training job, for any method: load, start or resume, and follow the schedule within the memory there is."""
+
+import gc
+import time
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from viewsmith.datasets import load_dataset
+from viewsmith.datasets.model import Dataset, Photo
+from viewsmith.datasets.photos import load_photos
+from viewsmith.devices.selection import choose_device
+from viewsmith.evaluation.evaluator import held_out
+from viewsmith.exchange.errors import ViewsmithError, ran_out_of_memory
+from viewsmith.exchange.files.run_record import RunRecord
+from viewsmith.exchange.process.events import EventSink, Note, Progress, ignore
+from viewsmith.exchange.process.stopping import stop_requests
+from viewsmith.methods import load_method
+from viewsmith.methods.common import distributed
+from viewsmith.methods.common.space import FieldSpace
+from viewsmith.methods.contract import Trainer, TrainingSet
+from viewsmith.runs.checkpoint import holding_run, read_tensors, reading_checkpoint
+from viewsmith.runs.digests import digest_of_files
+from viewsmith.training.loop import TrainingLoop
+from viewsmith.training.plan import Plan, TrainRequest, plan_for, record_for
+from viewsmith.training.preview import Preview
+
+_LEAST_MEMORY_SHARE = 1 / 16
+_RECOVERED = 0.5  # A field that takes in new views is worse than before until this far through its schedule.
+
+
+def train(request: TrainRequest, report: EventSink) -> RunRecord:
+    """Train until the budget is spent or a stop is asked for, and return the record that was saved."""
+    with distributed.joining():
+        leads = distributed.rank() == 0
+        if not leads:
+            request, report = replace(request, preview=None), ignore
+        dataset = _training_dataset(request.dataset, report)
+        with holding_run(request.run) if leads else nullcontext():
+            distributed.largest(0)  # The others wait until the folder is ours.
+            return _train_in_folder(request, plan_for(request), dataset, report)
+
+
+def _train_in_folder(request: TrainRequest, plan: Plan, dataset: Dataset, report: EventSink) -> RunRecord:
+    if request.resume and plan.earlier is None:  # As when a scheduler starts one command again and again.
+        report(Note(f"{request.run} holds nothing to resume, so a new run starts.", "warning"))
+    device = choose_device(request.device, plan.method, report)
+    files_digest = digest_of_files(dataset.usable("train"))
+    photos = load_photos(dataset.usable("train"), plan.downscale, report, spill_folder=request.run)
+    report(Progress("Preparing kernels", 0.0))
+    load_method(plan.method).warm_up(device)
+    shown = (held_out(dataset) or dataset.usable("train"))[0]
+    preview = Preview(request.preview, shown) if request.preview else None
+    while True:
+        report(Progress("Training", plan.earlier.progress if plan.earlier else 0.0))
+        started = time.monotonic()
+        record = record_for(plan, request.run, dataset, photos, files_digest)
+        has_grown = plan.earlier is not None and plan.earlier.dataset_digest != record.dataset_digest
+        loop = TrainingLoop(request.run, record, started, _RECOVERED if has_grown else 0.0)
+        try:
+            trainer = _trainer(request, plan, training_set(record, dataset, photos), device, has_grown=has_grown)
+            with stop_requests() as stop:
+                return loop.follow(trainer, stop, report, preview)
+        except Exception as error:
+            if not ran_out_of_memory(error):
+                raise
+        # A step that failed halfway may have left the model in pieces, so it is dropped.
+        trainer = None  # type: ignore[assignment]
+        gc.collect()
+        torch.cuda.empty_cache()
+        plan = _with_less_memory(replace(plan, earlier=loop.saved or plan.earlier), report)
+
+
+def _with_less_memory(plan: Plan, report: EventSink) -> Plan:
+    share = plan.budget.memory_share / 2
+    if share < _LEAST_MEMORY_SHARE or distributed.count() > 1:
+        raise ViewsmithError(
+            "Memory ran out while training. Any earlier checkpoint is untouched.",
+            "Close other programs, or use a larger --downscale.",
+        )
+    where = "the last checkpoint" if plan.earlier else "the start"
+    report(Note(f"Memory ran out. Going on from {where} with 1/{1 / share:g} of the batch or splats.", "warning"))
+    return replace(plan, budget=replace(plan.budget, memory_share=share))
+
+
+def _training_dataset(path: Path, report: EventSink) -> Dataset:
+    dataset = load_dataset(path)
+    if not dataset.usable("train"):
+        raise ViewsmithError(f"{path} has no training images.", "Run `viewsmith inspect` on it to see what is missing.")
+    for warning in dataset.warnings:
+        report(Note(warning, "warning"))
+    return dataset
+
+
+def training_set(record: RunRecord, dataset: Dataset, photos: list[Photo]) -> TrainingSet:
+    space = FieldSpace(record.centre, record.radius)
+    photographed = dataset.view_transform is None and all(photo.rgba[..., 3].all() for photo in photos[:8])
+    points = dataset.points and space.points(dataset.points)
+    return TrainingSet([space.photo(photo) for photo in photos], points, record.bounded, photographed, record.options)
+
+
+def _trainer(request: TrainRequest, plan: Plan, data: TrainingSet, device: torch.device, *, has_grown: bool) -> Trainer:
+    method = load_method(plan.method)
+    if plan.earlier is None:
+        return method.start(data, plan.budget, device, request.seed)
+    with reading_checkpoint(request.run):
+        field, state = read_tensors(request.run, "field"), read_tensors(request.run, "trainer")
+        if has_grown:
+            from viewsmith.methods.splats.extension import extend
+
+            return extend(data, plan.budget, device, field, state, afresh=plan.can_start_afresh)
+        return method.resume(data, plan.budget, device, field, state)
