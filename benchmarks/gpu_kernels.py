@@ -19,7 +19,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from viewsmith.kernels import ngp
+from viewsmith.kernels import dispatch
 from viewsmith.kernels.cuda.ngp import launch as gpu_loops
 from viewsmith.kernels.cuda.splats.rasteriser import CudaRasteriser
 from viewsmith.methods.ngp import check as ngp_check
@@ -71,7 +71,7 @@ def compiled_kernels(capability: int) -> dict[str, Any]:
     with (
         patch.object(triton.JITFunction, "run", compile_only),
         patch.object(torch.Tensor, "new_empty", ones),
-        patch.object(ngp, "loops_for", lambda _: gpu_loops),
+        patch.object(dispatch, "loops_for", lambda _: gpu_loops),
         patch.object(splat_check, "rasteriser", lambda _: CudaRasteriser()),
     ):
         for check in (splat_check, ngp_check):

@@ -32,10 +32,10 @@ from viewsmith.exchange.files.splat_ply import DILATION
 from viewsmith.exchange.process.events import ignore
 from viewsmith.images import metrics
 from viewsmith.images.convert import levels_over_white
-from viewsmith.methods import splats
 from viewsmith.methods.common.space import find_space
 from viewsmith.methods.contract import Budget, RenderOutput
 from viewsmith.methods.splats import cloud
+from viewsmith.methods.splats import method as splats
 from viewsmith.runs.checkpoint import read_tensors
 from viewsmith.runs.model import Model
 from viewsmith.training.job import training_set

@@ -18,11 +18,11 @@ import numpy as np
 from PIL import Image
 
 from viewsmith.datasets import load_dataset
-from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.files.run_record import read_record
 from viewsmith.exchange.files.transforms import Frame, Transforms, write_transforms
 from viewsmith.images.convert import straight_rgba
+from viewsmith.kernels.device import CPU
 from viewsmith.runs.model import load_run
 
 _METHODS = ("ngp", "splats")

@@ -24,7 +24,6 @@ import numpy as np
 from speed_jobs import run_process, viewsmith
 
 from viewsmith.cli.blender_process import find_blender, running_blender
-from viewsmith.devices.hardware import CPU
 from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.files.comparison import SCORES_FILE, Comparison
@@ -32,6 +31,7 @@ from viewsmith.exchange.files.transforms import Frame, Transforms, read_transfor
 from viewsmith.exchange.options.refinement import CANDIDATES_FILE, REQUEST_FILE
 from viewsmith.exchange.process.events import EventReader, Result, ignore
 from viewsmith.images import metrics
+from viewsmith.kernels.device import CPU
 from viewsmith.runs.model import load_run
 from viewsmith.training.job import train
 from viewsmith.training.plan import TrainRequest

@@ -18,8 +18,8 @@ from viewsmith.evaluation.evaluator import held_out
 from viewsmith.exchange.files.run_record import read_record
 from viewsmith.exchange.process.events import ignore
 from viewsmith.methods import load_method
-from viewsmith.methods.common.space import FieldSpace
 from viewsmith.methods.contract import Budget
+from viewsmith.methods.field_space import FieldSpace
 from viewsmith.runs.checkpoint import read_tensors
 from viewsmith.runs.model import Model
 from viewsmith.training.job import training_set

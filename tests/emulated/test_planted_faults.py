@@ -9,7 +9,7 @@ from gpu_emulator import ptx
 from gpu_emulator.fake_gpu import FakeGpu
 from gpu_emulator.memory import GPU
 
-from viewsmith.kernels import transfer
+from viewsmith.kernels.cuda import graphs
 from viewsmith.methods import load_method
 
 
@@ -38,8 +38,8 @@ def test_faults_around_the_kernels_are_noticed():
         with pytest.raises(TypeError, match="numpy"):
             np.asarray(held[0])
         with pytest.raises(RuntimeError, match="capturing"):
-            transfer.GraphedStep(lambda: (held[0] * int(held[0][0]),))()
-        step = transfer.GraphedStep(lambda: (held[0] * 2,))
+            graphs.GraphedStep(lambda: (held[0] * int(held[0][0]),))()
+        step = graphs.GraphedStep(lambda: (held[0] * 2,))
         step(), held[0].fill_(2)
         assert step()[0].tolist() == [4, 4, 4]
         held[0] = held[0].clone()

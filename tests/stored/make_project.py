@@ -16,8 +16,8 @@ from addon_scenes import build_scene
 
 import viewsmith_addon
 from viewsmith.datasets import read_cameras
-from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.process.events import ignore
+from viewsmith.kernels.device import CPU
 from viewsmith.methods.ngp import field, trainer
 from viewsmith.rendering.sequence import Sequence, render_sequence
 from viewsmith.runs.model import load_run

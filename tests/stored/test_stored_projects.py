@@ -9,10 +9,10 @@ from stored_archives import unpack
 import viewsmith_addon
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.photos import load_photo
-from viewsmith.devices.hardware import CPU
 from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.process.events import ignore
 from viewsmith.images.convert import over_white
+from viewsmith.kernels.device import CPU
 from viewsmith.runs.model import load_run
 from viewsmith.training.job import train
 from viewsmith.training.plan import TrainRequest

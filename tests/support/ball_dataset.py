@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 from splat_scenes import ball_photo
 
-from viewsmith.devices.hardware import CPU
 from viewsmith.evaluation.evaluator import METRICS, Evaluator
 from viewsmith.exchange.files.transforms import Frame, Transforms, split_file, write_transforms
 from viewsmith.exchange.process.events import ignore
+from viewsmith.kernels.device import CPU
 from viewsmith.runs.model import load_run
 
 TEST_INDICES = (0.4, 3.5, 7.3)

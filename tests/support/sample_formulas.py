@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from viewsmith.kernels.formulas import vectors
-from viewsmith.kernels.formulas.ops import Value
+from viewsmith.kernels.formulas.values import Value
 
 
 class Span(NamedTuple):

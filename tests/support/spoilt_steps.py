@@ -8,8 +8,9 @@ from functools import partial
 
 import torch
 
-from viewsmith.kernels import ngp
-from viewsmith.kernels.splats import OptimiserParams, rasteriser
+from viewsmith.kernels import dispatch
+from viewsmith.kernels.formulas.splats.layout import OptimiserParams
+from viewsmith.kernels.splats import rasteriser
 from viewsmith.methods.ngp import check as ngp_check
 from viewsmith.methods.splats import check as splat_check
 
@@ -33,7 +34,7 @@ def _splats(words, monkeypatch, device, rates=None, target=None, raster=None):
 
 
 def _ngp(words, monkeypatch, device, buffers=None, turn=None):
-    sound = ngp.new_train_step
+    sound = dispatch.new_train_step
 
     def new_train_step(given):
         if given.network.table.device != device:
@@ -41,17 +42,17 @@ def _ngp(words, monkeypatch, device, buffers=None, turn=None):
         train_step = sound(buffers(given) if buffers else given)
         return lambda each: train_step(turn(each) if turn else each)
 
-    monkeypatch.setattr(ngp, "learner", new_train_step)
+    monkeypatch.setattr(dispatch, "new_train_step", new_train_step)
     return ngp_check, words
 
 
 def _ngp_rate(factor, monkeypatch, device):
-    sound = ngp.adam_step
+    sound = dispatch.adam_step
 
     def adam_step(values, *rest, rate):
         sound(values, *rest, rate=rate * factor if values.device == device else rate)
 
-    monkeypatch.setattr(ngp, "adam_step", adam_step)
+    monkeypatch.setattr(dispatch, "adam_step", adam_step)
     return ngp_check, "Adam steps"
 
 

@@ -78,15 +78,14 @@ def render(
     from viewsmith.rendering.sequence import Sequence, render_sequence
     from viewsmith.rendering.writers import ExrWriter
     from viewsmith.runs.model import ModelSource
+    from viewsmith.runs.options import RenderOptions
 
     source = ModelSource.at(run)
-    shot, model_id = read_cameras(cameras, source.size), source.model_id
+    shot, options = read_cameras(cameras, source.size), RenderOptions(box and read_box(box))
     model = source.load(choose_device(device, source.method, reporter))
-    if box is not None:
-        limits = read_box(box)
-        model, model_id = model.cropped(limits), f"{model_id} {limits.world_from_box.tolist()}"
     others = (ExrWriter(linear[0], ViewTable.load(linear[1]), linear[2]),) if linear else ()
-    outcome = render_sequence(model, Sequence(out, shot, model_id, depth, Shard.parse(shard), others), reporter)
+    sequence = Sequence(out, shot, source.model_id, depth, Shard.parse(shard), others, options)
+    outcome = render_sequence(model, sequence, reporter)
     reporter(Result(outcome))
     print(f"Rendered {outcome['rendered']} of {outcome['frames']} frames: {out}")
 
@@ -112,7 +111,7 @@ def evaluate(
         check_report_path(report)
     chosen = choose_device(device, record.method, reporter)
     evaluator = Evaluator.of(run, load_run(run, chosen))
-    perceptual = load_lpips(chosen, reporter) if lpips else None
+    perceptual = load_lpips(chosen.tensors, reporter) if lpips else None
     scores = evaluator.score(METRICS | ({"lpips": perceptual} if perceptual else {}), reporter)
     if report is not None:
         training = f"{record.steps:,} steps in {record.seconds:.0f} s"

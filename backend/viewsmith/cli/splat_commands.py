@@ -27,9 +27,9 @@ def export(
     ] = False,
 ) -> None:
     """Write a run's splats for other programs, in the frame and units of its dataset."""
+    from viewsmith import methods
     from viewsmith.exchange.files.box import read_box
     from viewsmith.formats.table import format_of
-    from viewsmith.methods.splats.checkpoint import world_splats
 
     file_format = format_of(out)
     if out.exists() and out.samefile(run):
@@ -38,7 +38,7 @@ def export(
         raise ViewsmithError(
             f"{out} exists, and Viewsmith did not export it.", "Choose another name, or add --overwrite."
         )
-    splats = format_of(run).read(run) if run.is_file() else world_splats(run)
+    splats = format_of(run).read(run) if run.is_file() else methods.export(run)
     if box is not None:
         splats = splats[read_box(box).contains(splats.positions)]
     if not len(splats):

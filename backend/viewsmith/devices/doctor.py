@@ -6,12 +6,13 @@ import shutil
 import torch
 
 from viewsmith.devices.faults import fault_of_error
-from viewsmith.devices.hardware import CPU, TRITON, describe, installed_version, nvidia_driver
+from viewsmith.devices.hardware import TRITON, installed_version, nvidia_driver
 from viewsmith.devices.selection import best_device, objection
 from viewsmith.devices.verdicts import verdict_on
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.options.settings import METHODS
 from viewsmith.exchange.process.events import EventSink, Note, Progress, ignore
+from viewsmith.kernels.device import CPU, ComputeDevice
 from viewsmith.methods.common.checking import load_check
 
 _PACKAGES = ("viewsmith", "torch", "numba", "numpy")
@@ -38,7 +39,7 @@ def diagnose(report: EventSink) -> tuple[dict[str, str], list[ViewsmithError]]:
     for done, method in enumerate(METHODS):
         report(Progress("Checking kernels", done / len(METHODS)))
         device, findings[method] = _tried_gpu(method, report)
-        findings.setdefault("device", describe(device))
+        findings.setdefault("device", device.description)
         if device == CPU:
             try:
                 load_check(method).check_kernels(CPU)
@@ -48,15 +49,15 @@ def diagnose(report: EventSink) -> tuple[dict[str, str], list[ViewsmithError]]:
     return findings, faults
 
 
-def _tried_gpu(method: str, report: EventSink) -> tuple[torch.device, str]:
+def _tried_gpu(method: str, report: EventSink) -> tuple[ComputeDevice, str]:
     """The device that "auto" will take, and the finding, which assumes that the CPU passes its own check."""
-    on_cpu = f"passed its check on {describe(CPU)}"
+    on_cpu = f"passed its check on {CPU.description}"
     if (gpu := best_device(method)) == CPU:
         return CPU, on_cpu
     verdict = verdict_on(method, gpu, ignore, timed=True, afresh=True)
     if reason := objection(method, gpu, verdict):
         report(Note(reason, "warning"))
     if verdict.fault:
-        return CPU, f"{on_cpu}, and failed it on {describe(gpu)}"
+        return CPU, f"{on_cpu}, and failed it on {gpu.description}"
     speed = f"{verdict.speed_up:.3g} times the CPU's speed"
-    return CPU if reason else gpu, f"passed its check on {describe(gpu)}, at {speed}"
+    return CPU if reason else gpu, f"passed its check on {gpu.description}, at {speed}"

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import torch
 
-from viewsmith.devices.hardware import CPU, TRITON
+from viewsmith.devices.hardware import TRITON
 from viewsmith.exchange.errors import ViewsmithError, explain, ran_out_of_memory
+from viewsmith.kernels.device import CPU, ComputeDevice
 from viewsmith.methods.common.checking import WrongResults
 
 _OLDEST_CAPABILITY = 7, 5
@@ -25,7 +26,7 @@ class Fault(NamedTuple):
         return ViewsmithError(f"The {method} kernels failed their check: {self.cause}.", self.remedy)
 
 
-def fault_of_error(error: Exception, device: torch.device) -> Fault:
+def fault_of_error(error: Exception, device: ComputeDevice) -> Fault:
     cause, text = _cause(error), str(error)
     if ran_out_of_memory(error) or "busy or unavailable" in text:
         return Fault(cause, "Close other programs that use the device, and try again.")
@@ -50,7 +51,7 @@ def fault_of_error(error: Exception, device: torch.device) -> Fault:
     return _unexplained(cause, device)
 
 
-def fault_of_crash(exit_code: int | None, last_words: str, device: torch.device) -> Fault:
+def fault_of_crash(exit_code: int | None, last_words: str, device: ComputeDevice) -> Fault:
     cause = f"it crashed with exit code {exit_code}" + (f" ({last_words})" if last_words else "")
     if exit_code == -9:  # As Linux ends a process when memory runs out
         return Fault("it was killed", "Memory may have run out: close other programs, and try again.")
@@ -62,10 +63,10 @@ def fault_of_hang(seconds: float) -> Fault:
     return Fault(f"it did not end within {seconds:.0f} s", remedy)
 
 
-def _unexplained(cause: str, device: torch.device) -> Fault:
+def _unexplained(cause: str, device: ComputeDevice) -> Fault:
     if device == CPU:
         return Fault(cause, f"Reinstall Viewsmith's backend. If that does not help, {_REPORT}.")
-    if device.type == "cuda" and torch.cuda.get_device_capability(device) < _OLDEST_CAPABILITY:
+    if device.kind == "cuda" and torch.cuda.get_device_capability(device.tensors) < _OLDEST_CAPABILITY:
         return Fault(cause, "This GPU is too old: the kernels need an RTX 20, a GTX 16 or later.", lasting=True)
     return Fault(cause, f"Check that torch and Triton are versions that belong together. If they are, {_REPORT}.")
 

@@ -8,14 +8,9 @@ from importlib.metadata import PackageNotFoundError, version
 
 import torch
 
-CPU = torch.device("cpu")
+from viewsmith.kernels.device import ComputeDevice
+
 TRITON = "triton-windows" if sys.platform == "win32" else "triton"
-
-
-def describe(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    return f"CPU, {torch.get_num_threads()} threads" if device == CPU else "Apple GPU"
 
 
 def installed_version(package: str) -> str | None:
@@ -25,11 +20,11 @@ def installed_version(package: str) -> str | None:
         return None
 
 
-def identity(device: torch.device) -> list[object]:
+def identity(device: ComputeDevice) -> list[object]:
     """All outside Viewsmith on which it depends whether a GPU is right, and faster than the CPU."""
     software = [torch.__version__, installed_version(TRITON), platform.python_version(), platform.platform()]
-    driver = nvidia_driver() if device.type == "cuda" else None
-    return [str(device), describe(device), driver, *software, os.cpu_count(), torch.get_num_threads()]
+    driver = nvidia_driver() if device.kind == "cuda" else None
+    return [str(device), device.description, driver, *software, os.cpu_count(), torch.get_num_threads()]
 
 
 def nvidia_driver() -> str | None:

@@ -11,13 +11,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from viewsmith.devices.faults import fault_of_error
-from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.process.events import EventSink, Progress, Result, append_event
 from viewsmith.exchange.process.stopping import stop_when_stdin_closes
+from viewsmith.kernels.device import CPU, ComputeDevice
 from viewsmith.methods.common.checking import Check, load_check
 
 _SIZES = 1, 64
@@ -26,7 +25,7 @@ _MOST_TIMINGS, _TIMING_SECONDS = 5, 0.5
 _PR_SET_PDEATHSIG = 1
 
 
-def _try(check: Check, device: torch.device, timed: bool, report: EventSink) -> None:
+def _try(check: Check, device: ComputeDevice, timed: bool, report: EventSink) -> None:
     """Each `Progress` starts the parent's clock afresh. Until the second, a failure is the CPU's."""
     working_on = CPU
     try:
@@ -34,8 +33,7 @@ def _try(check: Check, device: torch.device, timed: bool, report: EventSink) -> 
         check.small_step(CPU)
         working_on = device
         report(Progress("Checking the GPU", 0.0))
-        if device.type == "cuda":
-            torch.cuda.set_device(device)  # Triton launches on the current device.
+        device.make_current()
         check.check_kernels(device)
         if timed:
             report(Progress("Timing the GPU", 0.0))
@@ -45,7 +43,7 @@ def _try(check: Check, device: torch.device, timed: bool, report: EventSink) -> 
         report(Result({"fault": fault_of_error(error, working_on)}))
 
 
-def _speed_up(check: Check, device: torch.device) -> float:
+def _speed_up(check: Check, device: ComputeDevice) -> float:
     for size in _SIZES:
         there = _seconds(check.workload(device, size))
         if there > _LONG_STEP_SECONDS:
@@ -79,7 +77,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, required=True)
     parser.add_argument("--timed", action="store_true")
     parser.add_argument("method")
-    parser.add_argument("device", type=torch.device)
+    parser.add_argument("device", type=ComputeDevice.named)
     given = parser.parse_args()
     _end_with_parent(given.seconds)
     _try(load_check(given.method), given.device, given.timed, partial(append_event, given.events))

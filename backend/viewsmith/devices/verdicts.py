@@ -10,16 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 from viewsmith import methods
 from viewsmith.devices.faults import Fault, fault_of_crash, fault_of_hang
-from viewsmith.devices.hardware import CPU, identity
+from viewsmith.devices.hardware import identity
 from viewsmith.exchange.atomic import write_json
 from viewsmith.exchange.errors import wants_traceback
 from viewsmith.exchange.process.child import Child
 from viewsmith.exchange.process.events import EventSink, Progress, Result
 from viewsmith.kernels.cuda.cache import cache_folder
+from viewsmith.kernels.device import CPU, ComputeDevice
 from viewsmith.kernels.sources import digest
 
 _SECONDS_A_STAGE = 300.0  # Compiling takes most of it.
@@ -32,7 +31,7 @@ class Verdict(NamedTuple):
     speed_up: float | None = None  # Over the CPU, if it was timed
 
 
-def verdict_on(method: str, device: torch.device, report: EventSink, *, timed: bool, afresh: bool = False) -> Verdict:
+def verdict_on(method: str, device: ComputeDevice, report: EventSink, *, timed: bool, afresh: bool = False) -> Verdict:
     path = _path_of(method, device)
     if not afresh and (known := _remembered(path)) and (known.fault or known.speed_up or not timed):
         return known
@@ -45,7 +44,7 @@ def verdict_on(method: str, device: torch.device, report: EventSink, *, timed: b
     return verdict
 
 
-def _path_of(method: str, device: torch.device) -> Path:
+def _path_of(method: str, device: ComputeDevice) -> Path:
     """Beside the compiled kernels, so that it goes when they do."""
     key = json.dumps([*identity(device), digest(Path(methods.__file__).parent.rglob("*.py"))])
     return cache_folder() / f"{method}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.json"
@@ -62,7 +61,7 @@ def _decoded(values: dict[str, Any]) -> Verdict:
     return Verdict(Fault(*values["fault"]) if values.get("fault") else None, values.get("speed_up"))
 
 
-def _from_trial(method: str, device: torch.device, timed: bool, report: EventSink) -> Verdict:
+def _from_trial(method: str, device: ComputeDevice, timed: bool, report: EventSink) -> Verdict:
     with tempfile.TemporaryDirectory(prefix="viewsmith-", ignore_cleanup_errors=True) as folder:
         child = Child(
             [sys.executable, "-P", "-m", f"{__package__}.trial"],
@@ -80,7 +79,7 @@ def _from_trial(method: str, device: torch.device, timed: bool, report: EventSin
                 time.sleep(0.01)
 
 
-def _awaited(child: Child, device: torch.device, report: EventSink) -> Verdict:
+def _awaited(child: Child, device: ComputeDevice, report: EventSink) -> Verdict:
     stages, stage_started = 0, time.monotonic()
     while time.monotonic() < stage_started + _SECONDS_A_STAGE:
         is_running = child.is_running()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def straight_rgba(frame: "RenderOutput") -> NDArray[np.uint8]:
     """As PNG files hold it."""
-    from viewsmith.kernels.levels import straight_levels  # It brings torch, which work on files does without.
+    from viewsmith.kernels.dispatch import straight_levels  # It brings torch, which work on files does without.
 
     return straight_levels(frame.rgba)
 

@@ -4,14 +4,18 @@ Methods work in field space (see `space`): the callers convert cameras, points a
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo, Points
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.files.box import Box
+from viewsmith.exchange.files.run_record import ColourSpace
+from viewsmith.kernels.device import ComputeDevice
+from viewsmith.methods.field_space import FieldSpace
 
 Tensors = dict[str, Tensor]
 
@@ -25,6 +29,12 @@ class TrainingSet:
     bounded: bool  # Whether all that the photos show lies in that cube, with transparency around it.
     photographed: bool = False  # Not rendered, so exposure may vary from one photo to the next.
     options: dict[str, str] = field(default_factory=dict)  # From `--option`; only names in `Method.OPTIONS`.
+    colour_space: ColourSpace = "display"
+
+    @cached_property
+    def cameras(self) -> list[Camera]:
+        """By view. Trainers take their cameras from here, and only pixels from the photos."""
+        return [photo.camera for photo in self.photos]
 
     @property
     def is_opaque(self) -> bool:
@@ -43,8 +53,9 @@ class Budget:
 
 @dataclass(frozen=True, eq=False)
 class RenderOutput:
-    rgba: Tensor  # [height, width, 4], float32, display-encoded, premultiplied
+    rgba: Tensor  # [height, width, 4], float32, premultiplied
     depth: Tensor  # [height, width], z-depth, the mean weighted by opacity; 0 where nothing is seen
+    colour_space: ColourSpace = "display"
 
 
 class Field(Protocol):
@@ -70,21 +81,33 @@ class Trainer(Protocol):
 
 
 class Method(Protocol):
-    """A module of `viewsmith.methods`."""
+    """The module `method` of a package of `viewsmith.methods`. Its `MethodSpec` says what else it is."""
 
     OPTIONS: dict[str, str]  # What each `--option NAME=VALUE` means.
 
-    def check_kernels(self, device: torch.device) -> None:
-        """Compile every kernel on a small input; off the CPU, also raise unless the results match the CPU's."""
-
-    def warm_up(self, device: torch.device) -> None:
+    def warm_up(self, device: ComputeDevice) -> None:
         """Compile and load what training runs, so that none of that is on its clock."""
 
-    def start(self, data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> Trainer: ...
+    def start(self, data: TrainingSet, budget: Budget, device: ComputeDevice, seed: int) -> Trainer: ...
 
     def resume(
-        self, data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, trainer: Tensors
+        self, data: TrainingSet, budget: Budget, device: ComputeDevice, field: Tensors, trainer: Tensors
     ) -> Trainer: ...
 
-    def load_field(self, tensors: Tensors, device: torch.device) -> Field:
+    def load_field(self, tensors: Tensors, device: ComputeDevice) -> Field:
         """Raises `ValueError` or `KeyError` if the tensors, which may come from a stranger, are not a field."""
+
+
+class GrowingMethod(Method, Protocol):
+    """One that `can_add_views`."""
+
+    def extend(
+        self, data: TrainingSet, budget: Budget, device: ComputeDevice, field: Tensors, stored: Tensors, *, afresh: bool
+    ) -> Trainer:
+        """Resume a run that has seen only the first of the photos. `afresh` gives it a whole new schedule."""
+
+
+class FileMethod(Method, Protocol):
+    """One with `load_suffixes`."""
+
+    def load_file(self, path: Path, device: ComputeDevice) -> tuple[Field, FieldSpace]: ...

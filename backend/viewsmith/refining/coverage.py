@@ -16,7 +16,7 @@ from viewsmith.datasets.model import View
 from viewsmith.datasets.photos import for_each_view, load_depth
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.process.events import ignore
-from viewsmith.methods.splats.field import distance_of
+from viewsmith.methods.field_space import distance_of
 from viewsmith.runs.model import Model
 
 _SIDE = 64  # Of a depth map

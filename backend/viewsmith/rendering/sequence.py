@@ -15,6 +15,7 @@ from viewsmith.exchange.options.capture import Shard
 from viewsmith.exchange.process.events import EventSink
 from viewsmith.images.threads import Stage, in_threads
 from viewsmith.rendering.writers import FrameWriter, Label, Planes, PngWriter
+from viewsmith.runs.options import PLAIN, RenderOptions
 
 if TYPE_CHECKING:
     from viewsmith.runs.model import Model
@@ -28,6 +29,7 @@ class Sequence:
     with_depth: bool = False
     shard: Shard = field(default_factory=Shard)
     other_writers: tuple[FrameWriter, ...] = ()
+    options: RenderOptions = PLAIN
 
     @property
     def png(self) -> PngWriter:
@@ -35,7 +37,8 @@ class Sequence:
 
     def stamp(self, index: int) -> str:
         camera = self.cameras[index]
-        text = f"{self.model_id} {camera.width} {camera.height}"
+        box = "" if self.options.box is None else f" {self.options.box.world_from_box.tolist()}"
+        text = f"{self.model_id}{box} {camera.width} {camera.height}"
         return hashlib.sha256(text.encode() + camera.pixel_from_world.tobytes()).hexdigest()[:32]
 
 
@@ -79,7 +82,7 @@ def _keep_current_frames(writer: FrameWriter, sequence: Sequence) -> dict[int, f
 
 def _render_frame(model: "Model", sequence: Sequence, index: int, writers: list[FrameWriter]) -> _Rendered:
     started = time.monotonic()
-    frame = model.render(sequence.cameras[index])
+    frame = model.render(sequence.cameras[index], sequence.options)
     planes = {writer: writer.fetch(frame) for writer in writers}
     return _Rendered(index, planes, Label(sequence.stamp(index), time.monotonic() - started))
 

@@ -1,4 +1,4 @@
-"""The lasting worker behind the render engine. It keeps a field loaded, and renders what it is asked for."""
+"""The process behind the render engine. It keeps a field loaded, and renders what it is asked for."""
 
 import os
 import threading
@@ -17,6 +17,7 @@ from viewsmith.exchange.files.view_table import ViewTable
 from viewsmith.exchange.process.events import EventSink
 from viewsmith.exchange.process.requests import FieldRef, Pixels, RenderRequest, Reply
 from viewsmith.exchange.process.stopping import take_stdin
+from viewsmith.runs.options import RenderOptions
 
 
 def serve(report: EventSink) -> None:
@@ -35,10 +36,10 @@ def serve(report: EventSink) -> None:
     @lru_cache(maxsize=1)
     def renderer(source: FieldRef) -> Callable[[Camera], Pixels]:
         model, view = load_model(Path(source.run), source.device, source.revision), load_view(Path(source.view_table))
-        model = model.cropped(Box(np.array(source.box))) if source.box else model
+        options = RenderOptions(Box(np.array(source.box)) if source.box else None)
 
         def render(camera: Camera) -> Pixels:
-            frame = model.render(camera)
+            frame = model.render(camera, options)
             pixels = linear_premultiplied(view, frame.rgba.cpu().numpy(), is_straight=False, channels=5)
             pixels[..., 4] = far_where_unseen(frame.depth.cpu().numpy())
             return pixels

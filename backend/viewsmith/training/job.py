@@ -5,8 +5,7 @@ import time
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-
-import torch
+from typing import cast
 
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.model import Dataset, Photo
@@ -17,10 +16,11 @@ from viewsmith.exchange.errors import ViewsmithError, ran_out_of_memory
 from viewsmith.exchange.files.run_record import RunRecord
 from viewsmith.exchange.process.events import EventSink, Note, Progress, ignore
 from viewsmith.exchange.process.stopping import stop_requests
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.methods import load_method
 from viewsmith.methods.common import distributed
-from viewsmith.methods.common.space import FieldSpace
-from viewsmith.methods.contract import Trainer, TrainingSet
+from viewsmith.methods.contract import GrowingMethod, Trainer, TrainingSet
+from viewsmith.methods.field_space import FieldSpace
 from viewsmith.runs.checkpoint import holding_run, read_tensors, reading_checkpoint
 from viewsmith.runs.digests import digest_of_files
 from viewsmith.training.loop import TrainingLoop
@@ -69,7 +69,7 @@ def _train_in_folder(request: TrainRequest, plan: Plan, dataset: Dataset, report
         # A step that failed halfway may have left the model in pieces, so it is dropped.
         trainer = None  # type: ignore[assignment]
         gc.collect()
-        torch.cuda.empty_cache()
+        device.release_unused_memory()
         plan = _with_less_memory(replace(plan, earlier=loop.saved or plan.earlier), report)
 
 
@@ -98,17 +98,26 @@ def training_set(record: RunRecord, dataset: Dataset, photos: list[Photo]) -> Tr
     space = FieldSpace(record.centre, record.radius)
     photographed = dataset.view_transform is None and all(photo.rgba[..., 3].all() for photo in photos[:8])
     points = dataset.points and space.points(dataset.points)
-    return TrainingSet([space.photo(photo) for photo in photos], points, record.bounded, photographed, record.options)
+    return TrainingSet(
+        [space.photo(photo) for photo in photos],
+        points,
+        record.bounded,
+        photographed,
+        record.options,
+        record.colour_space,
+    )
 
 
-def _trainer(request: TrainRequest, plan: Plan, data: TrainingSet, device: torch.device, *, has_grown: bool) -> Trainer:
+def _trainer(
+    request: TrainRequest, plan: Plan, data: TrainingSet, device: ComputeDevice, *, has_grown: bool
+) -> Trainer:
     method = load_method(plan.method)
     if plan.earlier is None:
         return method.start(data, plan.budget, device, request.seed)
     with reading_checkpoint(request.run):
         field, state = read_tensors(request.run, "field"), read_tensors(request.run, "trainer")
         if has_grown:
-            from viewsmith.methods.splats.extension import extend
-
-            return extend(data, plan.budget, device, field, state, afresh=plan.can_start_afresh)
+            return cast(GrowingMethod, method).extend(
+                data, plan.budget, device, field, state, afresh=plan.can_start_afresh
+            )
         return method.resume(data, plan.budget, device, field, state)

@@ -14,8 +14,8 @@ from viewsmith.exchange.files.run_record import RunRecord
 from viewsmith.exchange.process.events import EventSink, Progress
 from viewsmith.images.metrics import psnr_of
 from viewsmith.methods.common import distributed
-from viewsmith.methods.common.space import FieldSpace
 from viewsmith.methods.contract import Trainer
+from viewsmith.methods.field_space import FieldSpace
 from viewsmith.runs.checkpoint import are_finite, save_checkpoint
 from viewsmith.runs.model import Model
 from viewsmith.training.preview import Preview

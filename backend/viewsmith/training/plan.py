@@ -7,15 +7,13 @@ from pathlib import Path
 from viewsmith.datasets.model import Dataset, Photo
 from viewsmith.exchange.errors import ViewsmithError, require_positive
 from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, RunRecord, read_record
-from viewsmith.exchange.options import refinement
-from viewsmith.exchange.options.settings import DEFAULT_METHOD, DEFAULT_SECONDS
+from viewsmith.exchange.options.settings import DEFAULT_METHOD, DEFAULT_SECONDS, METHODS
 from viewsmith.methods import load_method
 from viewsmith.methods.common import distributed
 from viewsmith.methods.common.space import find_space
 from viewsmith.methods.contract import Budget
 from viewsmith.runs.digests import digest_of, other_views, views_trained_on
 
-_DATA_PARALLEL_METHODS = ("nerf", "ngp")
 _AFRESH_FROM = 0.45
 
 
@@ -67,10 +65,11 @@ class Plan:
 
 def plan_for(request: TrainRequest) -> Plan:
     plan = _plan(request)
-    if distributed.count() > 1 and plan.method not in _DATA_PARALLEL_METHODS:
+    if distributed.count() > 1 and not METHODS[plan.method].data_parallel:
+        others = [name for name, spec in METHODS.items() if spec.data_parallel]
         raise ViewsmithError(
             f"The method {plan.method} runs on one device.",
-            f"Start it without torchrun, or use --method {' or '.join(_DATA_PARALLEL_METHODS)}.",
+            f"Start it without torchrun, or use --method {' or '.join(others)}.",
         )
     return plan
 
@@ -116,7 +115,7 @@ def record_for(plan: Plan, run: Path, dataset: Dataset, photos: list[Photo], fil
     if plan.earlier is not None:
         if plan.earlier.dataset_digest == current["dataset_digest"]:
             return replace(plan.earlier, **current)
-        if plan.method != refinement.METHOD or not views_trained_on(plan.earlier.dataset_digest, photos):
+        if not METHODS[plan.method].can_add_views or not views_trained_on(plan.earlier.dataset_digest, photos):
             raise other_views(dataset.path, run)
         return replace(plan.earlier, **current, progress=0.0)  # Views that were added get a whole schedule.
     space, bounded = find_space(photos, dataset.points)

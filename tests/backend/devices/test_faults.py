@@ -7,7 +7,7 @@ import torch
 
 from viewsmith.devices.faults import fault_of_crash, fault_of_error
 from viewsmith.exchange.errors import explain
-from viewsmith.devices.hardware import CPU
+from viewsmith.kernels.device import CPU
 from viewsmith.methods.common.checking import WrongResults
 
 GPU = torch.device("cuda:0")

@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from viewsmith.devices import doctor, hardware, selection, verdicts
-from viewsmith.devices.hardware import CPU
 from viewsmith.devices.selection import choose_device
 from viewsmith.exchange.process.events import Note, ignore
+from viewsmith.kernels.device import CPU
 
 GPU = torch.device("meta")
 SCRIPTED_CHECK = """

@@ -6,7 +6,7 @@ import torch
 
 from viewsmith.exchange.pictures import HEAT_COLOURS, heat_map
 from viewsmith.images.convert import levels_over_white, over_white
-from viewsmith.kernels.levels import straight_levels, straight_levels_in_torch
+from viewsmith.kernels.dispatch import straight_levels, straight_levels_in_torch
 
 SHAPES = [(1, 1), (3, 5), (64, 67)]
 

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from viewsmith.exchange.files.box import Box
-from viewsmith.kernels.transfer import GraphedStep
+from viewsmith.kernels.cuda.graphs import GraphedStep
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.ngp import trainer as ngp_trainer

@@ -9,10 +9,10 @@ import torch
 from splat_scenes import ball_photo
 from torch.nn.functional import huber_loss
 
-from viewsmith.devices.hardware import CPU
-from viewsmith.kernels import ngp
+from viewsmith.kernels import dispatch
 from viewsmith.kernels.cpu.ngp import launch as cpu_loops
-from viewsmith.kernels.formulas import ray_batch
+from viewsmith.kernels.device import CPU
+from viewsmith.kernels.formulas.ngp import batch as ray_batch
 from viewsmith.kernels.formulas.ngp.layout import ErrorStats, Marching, StepParams, TrainBuffers
 from viewsmith.methods.common.pixels import PixelSampler
 from viewsmith.methods.ngp.field import level_table, new_network, placed
@@ -31,9 +31,11 @@ def batch(request, monkeypatch):
     cdf, log_gains = torch.arange(1.0, 9).double(), torch.rand(2, 3, generator=generator) - 0.5
     stats = ErrorStats(cdf.cumsum(0), log_gains, torch.zeros(2, 8), torch.zeros(2, 6))
     grid = Marching(torch.zeros(1, 1, 1, dtype=torch.uint8), 0.3, 0.0, 0.0)
-    cache, tape = PixelSampler(photos, CPU).cache, ngp.new_tape(1 << 17, CPU)
+    cache, tape = PixelSampler(photos, CPU).cache, dispatch.new_tape(1 << 17, CPU)
     monkeypatch.setattr(cpu_loops, "backward", lambda *given: seen.extend(given[3]))
-    train_step = ngp.new_train_step(TrainBuffers(network, grid, cache, stats, tape, ngp.zero_gradient(network), RAYS))
+    train_step = dispatch.new_train_step(
+        TrainBuffers(network, grid, cache, stats, tape, dispatch.zero_gradient(network), RAYS)
+    )
     error, _ = train_step(StepParams(RAYS, SEED, 0.3, depth_weight=DEPTH_WEIGHT, photographed=request.param))
 
     rays, pixels, _, d_pixels = seen

@@ -6,7 +6,7 @@ import ngp_oracle
 import pytest
 import torch
 
-from viewsmith.kernels import ngp
+from viewsmith.kernels import dispatch
 from viewsmith.kernels.formulas.ngp.layout import BackwardOptions, Marching
 from viewsmith.methods.ngp.check import small_step
 from viewsmith.methods.ngp.field import level_table, new_network, placed
@@ -34,7 +34,7 @@ def loops(request, monkeypatch):
     pytest.importorskip("triton")
     from viewsmith.kernels.cuda.ngp import launch as gpu_loops
 
-    monkeypatch.setattr(ngp, "loops_for", lambda _: gpu_loops)
+    monkeypatch.setattr(dispatch, "loops_for", lambda _: gpu_loops)
     return Loops(
         torch.device("cuda" if torch.cuda.is_available() else "cpu"), 4e-2
     )  # Half precision flips a few ReLUs.
@@ -47,7 +47,7 @@ class Case:
         self.generator = torch.Generator().manual_seed(ray_count)
         network = new_network(level_table(100, 1 << 13), self.generator)
         self.network = placed(network._replace(table=network.table * 3e4), device)
-        self.working = ngp.working_copy(self.network)
+        self.working = dispatch.working_copy(self.network)
         self.occupied = self.random(16, 16, 16) < 0.5
         self.occupied[:, 2:9] = False
         # Where strides vary, a long skip lands between the oracle's samples. A test of its own covers that.
@@ -68,10 +68,10 @@ class Case:
         return ngp_oracle.trace(*self.exact, levels, self.occupied, rays, *self.grid[1:], fade)
 
     def gradient(self, options, capacity=1 << 14):
-        tape = ngp.new_tape(capacity, self.rays.device)
-        traced = ngp.trace(self.working, self.grid, self.rays, tape)
-        gradient = ngp.zero_gradient(self.network)
-        ngp.backward(self.working, self.grid, tape, traced, self.d_pixels, options, gradient)
+        tape = dispatch.new_tape(capacity, self.rays.device)
+        traced = dispatch.trace(self.working, self.grid, self.rays, tape)
+        gradient = dispatch.zero_gradient(self.network)
+        dispatch.backward(self.working, self.grid, tape, traced, self.d_pixels, options, gradient)
         return traced, gradient
 
 
@@ -92,7 +92,7 @@ def test_pixels_and_gradients_match_the_oracle(loops, size, unbounded):
 
 def test_rendering_without_a_tape_matches_the_oracle(loops):
     case = Case(65, loops.device, cutoff=0.0)
-    loops.assert_close(ngp.trace(case.working, case.grid, case.rays).pixels, case.oracle()[0])
+    loops.assert_close(dispatch.trace(case.working, case.grid, case.rays).pixels, case.oracle()[0])
 
 
 def test_skipping_through_contracted_space_misses_nothing():
@@ -101,7 +101,7 @@ def test_skipping_through_contracted_space_misses_nothing():
     case.rays[:, 9] = torch.inf
     clearance = clearance_of(case.random(32, 32, 32) < 0.004)
     stepped, skipped = (
-        ngp.trace(case.working, Marching(clearance.clamp_max(most), 0.001, 1.0, 0.0), case.rays).pixels[:, 3]
+        dispatch.trace(case.working, Marching(clearance.clamp_max(most), 0.001, 1.0, 0.0), case.rays).pixels[:, 3]
         for most in (1, 255)
     )
     assert (stepped > 0.02).sum() > 20
@@ -111,7 +111,7 @@ def test_skipping_through_contracted_space_misses_nothing():
 def test_a_ray_from_too_far_to_step_along_ends(loops):
     case = Case(1, loops.device)
     case.rays[0] = torch.tensor([0, 0.9, -1e6, 0, 0, 1, 0, 0, 0, torch.inf])
-    assert not ngp.trace(case.working, case.grid._replace(step=0.002), case.rays).pixels.any()
+    assert not dispatch.trace(case.working, case.grid._replace(step=0.002), case.rays).pixels.any()
 
 
 def test_rays_that_overflow_the_tape_are_marked_and_give_no_gradient(loops):
@@ -145,26 +145,26 @@ def test_densities_match_the_oracle(loops, size):
     case = Case(size, loops.device)
     points = case.random(size, 3)
     expected = ngp_oracle.field(*case.exact, case.network.levels.cpu(), points.double(), points.double())[0]
-    loops.assert_close(ngp.densities(case.working, points.to(loops.device)), expected)
+    loops.assert_close(dispatch.densities(case.working, points.to(loops.device)), expected)
 
 
 @pytest.mark.parametrize("size", [0, 16, 1024 + 16])
 def test_adam_matches_torchs_and_leaves_values_without_a_gradient_alone(loops, size):
     generator = torch.Generator().manual_seed(0)
     values, moments = torch.zeros(size, device=loops.device), torch.zeros(2, size, device=loops.device)
-    copy, expected = ngp.in_lookup_precision(values), torch.zeros(size, dtype=torch.float64, requires_grad=True)
+    copy, expected = dispatch.in_lookup_precision(values), torch.zeros(size, dtype=torch.float64, requires_grad=True)
     reference = torch.optim.Adam([expected], lr=0.01, betas=(0.9, 0.99), eps=1e-15)
     for step in range(1, 4):
         expected.grad = torch.randn(size, generator=generator, dtype=torch.float64) * 1e-6
         gradients = expected.grad.float().to(loops.device)
         reference.step()
-        ngp.adam_step(values, copy, gradients, moments, 0.01 * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step))
+        dispatch.adam_step(values, copy, gradients, moments, 0.01 * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step))
         assert not gradients.any()
     assert (values.cpu() - expected).norm() <= 1e-4 * expected.norm()
     assert torch.equal(copy, values.to(copy.dtype))
     before = values.clone()
     gradients[::2] = 1
-    ngp.adam_step(values, copy, gradients, moments, 0.01)
+    dispatch.adam_step(values, copy, gradients, moments, 0.01)
     assert (values != before).tolist() == [True, False] * (size // 2)
 
 

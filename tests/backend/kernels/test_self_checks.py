@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from spoilt_steps import SPOILT
 
-from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.options.settings import METHODS
+from viewsmith.kernels.device import CPU
 from viewsmith.methods.common.checking import WrongResults, figures_of
 
 

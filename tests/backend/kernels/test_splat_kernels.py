@@ -8,7 +8,8 @@ from splat_oracle import off_centre_camera, random_splats
 
 from viewsmith.kernels.cpu.splats.rasteriser import CpuRasteriser
 from viewsmith.kernels.formulas.splats import layout
-from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target
+from viewsmith.kernels.formulas.splats.layout import LossWeights, OptimiserParams
+from viewsmith.kernels.splats import RasterSettings, Target
 from viewsmith.methods.splats import check
 from viewsmith.methods.splats.cloud import to_blocks, to_table
 

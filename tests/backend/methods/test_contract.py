@@ -9,11 +9,11 @@ import pytest
 import torch
 from ball_dataset import TINY_NERF, held_out_psnr, write_ball
 
-from viewsmith.devices.hardware import CPU
 from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.files.box import Box
 from viewsmith.exchange.options.settings import METHODS
 from viewsmith.exchange.process.events import ignore
+from viewsmith.kernels.device import CPU
 from viewsmith.methods import load_method
 from viewsmith.runs.checkpoint import read_tensors
 from viewsmith.runs.model import Model, load_run

@@ -10,9 +10,9 @@ from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.box import Box
-from viewsmith.methods import nerf
 from viewsmith.methods.common.rays import camera_rays
 from viewsmith.methods.contract import Budget, TrainingSet
+from viewsmith.methods.nerf import method as nerf
 from viewsmith.methods.nerf.domain import BoxDomain, NdcDomain, choose_domain
 from viewsmith.methods.nerf.field import NerfField
 from viewsmith.methods.nerf.network import positional_encoding

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from splat_scenes import ball_photo, psnr
 
-from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.camera import look_at
-from viewsmith.methods import ngp
+from viewsmith.kernels.device import CPU
 from viewsmith.methods.contract import Budget, TrainingSet
+from viewsmith.methods.ngp import method as ngp
 
 STEPS = 200
 

@@ -14,8 +14,8 @@ from viewsmith.exchange.files.run_record import read_record
 from viewsmith.exchange.files.transforms import read_transforms, split_file, write_transforms
 from viewsmith.exchange.options.refinement import RefineSettings, Round
 from viewsmith.exchange.process.events import Progress, ignore
-from viewsmith.methods.common.space import FieldSpace
 from viewsmith.methods.contract import RenderOutput
+from viewsmith.methods.field_space import FieldSpace
 from viewsmith.refining.coverage import Coverage
 from viewsmith.refining.pacing import Pacing
 from viewsmith.runs.model import Model

@@ -11,13 +11,13 @@ from capture_scenes import add, add_camera, aim, empty_scene, frames_of, run_bac
 from PIL import Image
 
 from viewsmith.cli.refine_job import run_refine
-from viewsmith.devices.hardware import CPU
 from viewsmith.evaluation.evaluator import METRICS, Evaluator
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.run_record import read_record
 from viewsmith.exchange.files.transforms import read_transforms, split_file, write_transforms
 from viewsmith.exchange.options.refinement import HISTORY_FILE, History
 from viewsmith.exchange.process.events import Note, Progress, ignore
+from viewsmith.kernels.device import CPU
 from viewsmith.runs.checkpoint import read_tensors
 from viewsmith.runs.model import load_run
 from viewsmith.training.job import train

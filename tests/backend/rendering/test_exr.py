@@ -8,9 +8,9 @@ import pytest
 from ball_dataset import read_rgba, viewsmith
 
 from viewsmith.datasets import read_cameras
-from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.process.events import ignore
 from viewsmith.images.encoding import write_exr
+from viewsmith.kernels.device import CPU
 from viewsmith.rendering.sequence import Sequence, render_sequence
 from viewsmith.rendering.writers import ExrWriter
 from viewsmith.runs.model import load_run

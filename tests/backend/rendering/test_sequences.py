@@ -7,11 +7,11 @@ from ball_dataset import read_rgba
 from PIL import Image
 
 from viewsmith.datasets import read_cameras
-from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.options.capture import Shard
 from viewsmith.exchange.process.events import ignore
 from viewsmith.images.convert import over_white, straight_rgba
+from viewsmith.kernels.device import CPU
 from viewsmith.methods.contract import RenderOutput
 from viewsmith.rendering.sequence import Sequence, render_sequence
 from viewsmith.runs.model import load_run

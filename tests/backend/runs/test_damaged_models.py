@@ -9,16 +9,16 @@ import safetensors.torch
 import torch
 from ball_dataset import TINY_NERF, write_ball
 
+from viewsmith import methods
 from viewsmith.datasets import read_cameras
-from viewsmith.devices.hardware import CPU
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, read_record
 from viewsmith.exchange.files.splat_ply import write_splats
 from viewsmith.exchange.options.settings import METHODS
 from viewsmith.exchange.process.events import ignore
+from viewsmith.kernels.device import CPU
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget
-from viewsmith.methods.splats.checkpoint import world_splats
 from viewsmith.runs.checkpoint import reading_checkpoint
 from viewsmith.runs.model import ModelSource, load_run
 from viewsmith.training.job import train
@@ -78,7 +78,7 @@ def test_export_refuses_the_fields_that_rendering_refuses(few_views, tmp_path):
         others = {key: tensor for key, tensor in tensors.items() if key != name}
         for changed in (others, *(others | {name: change(tensors[name])} for change in changes)):
             safetensors.torch.save_file(changed, tmp_path / CHECKPOINT_FILE, metadata)
-            for read in (world_splats, lambda run: load_run(run, CPU)):
+            for read in (methods.export, lambda run: load_run(run, CPU)):
                 with pytest.raises(ViewsmithError, match="damaged"):
                     read(tmp_path)
 
@@ -104,7 +104,7 @@ def test_a_record_with_an_impossible_value_is_called_damaged(ball_run, tmp_path,
 @pytest.mark.filterwarnings("error")
 def test_any_cut_or_changed_bytes_in_a_splat_file(few_views, camera, tmp_path):
     trained(few_views, tmp_path / "run", "splats")
-    splats, file = world_splats(tmp_path / "run"), tmp_path / "splats.ply"
+    splats, file = methods.export(tmp_path / "run"), tmp_path / "splats.ply"
     chance, drawn = random.Random(0), 0
     for trial in range(400):
         write_splats(file, splats[: 1 + trial % 3])

@@ -11,11 +11,11 @@ import torch
 from ball_dataset import read_rgba, viewsmith, write_ball
 from PIL import Image
 
-from viewsmith.devices.hardware import CPU
 from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.errors import ViewsmithError, explain
 from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, read_record
 from viewsmith.exchange.process.events import ignore
+from viewsmith.kernels.device import CPU
 from viewsmith.runs import digests
 from viewsmith.runs.model import ModelSource, load_run
 from viewsmith.training.job import train

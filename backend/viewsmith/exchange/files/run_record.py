@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Literal, get_args
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.versions import require_version
@@ -11,6 +12,8 @@ from viewsmith.exchange.files.versions import require_version
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _VERSION = "1"
 _MAX_HEADER_BYTES = 1 << 20
+
+ColourSpace = Literal["display"]  # As an 8-bit picture has it, after any view transform
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class RunRecord:
     steps: int = 0  # Over all schedules, as is `seconds`.
     seconds: float = 0.0
     files_digest: str = ""  # Of the training cameras and image files, which is quicker to check. It may be empty.
+    colour_space: ColourSpace = "display"
 
     @property
     def finished(self) -> bool:
@@ -73,6 +77,7 @@ def _checked(record: RunRecord) -> RunRecord:
         and min(positive) > 0
         and record.downscale >= 1
         and 0 <= record.progress <= 1
+        and record.colour_space in get_args(ColourSpace)
     ):
         raise ValueError("its record holds impossible values")
     return record

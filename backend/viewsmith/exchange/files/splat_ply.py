@@ -26,7 +26,7 @@ _FLATNESS = 10.0  # The discs of 2D Gaussian Splatting get a third log scale thi
 
 
 class DilationScale(NamedTuple):
-    """How closely a camera looks when the splats need just `DILATION`, which gives its width in the world. In a comment."""
+    """The sampling rates at which the splats need just `DILATION`, which give its width in the world."""
 
     x: float  # The subject's centre
     y: float
@@ -52,7 +52,7 @@ class Splats:
         return replace(self, **{name: array[chosen] for name, array in self.arrays.items()})
 
     def with_baked_dilation(self) -> "Splats":
-        """With the dilation that they were trained under built in, for renderers that add none or draw them much larger."""
+        """For renderers that add no dilation, or that draw the splats much larger."""
         if self.dilation_scale is None:
             return self
         log_variance = np.float32(

@@ -180,3 +180,15 @@ def _quad_writer(adding: bool) -> Any:
 
 store_quads = _quad_writer(adding=False)
 add_quads = _quad_writer(adding=True)  # Lane by lane, so lanes may share an offset.
+
+
+@intrinsic(prefer_literal=True)
+def load_numbers(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """A constant `count` of consecutive scalars, as a tuple."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = address(context, builder, signature, values)
+        numbers = [builder.load(builder.gep(start, [ir.IntType(64)(index)])) for index in range(count.literal_value)]
+        return context.make_tuple(builder, signature.return_type, numbers)
+
+    return types.UniTuple(array.dtype, count.literal_value)(array, offset, count), generate

@@ -1,7 +1,7 @@
 """Adam, for parameters of which only some have a gradient in each step."""
 
 from viewsmith.kernels.formulas import ops
-from viewsmith.kernels.formulas.ops import Value
+from viewsmith.kernels.formulas.values import Value
 
 EPSILON = 1e-15
 

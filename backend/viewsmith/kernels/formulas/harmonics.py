@@ -1,13 +1,12 @@
 """Real spherical harmonics to degree 3, in the order and with the signs that splat files use."""
 
-from typing import Any, TypeAlias
+from viewsmith.exchange.files.splat_ply import BASE_FUNCTION
+from viewsmith.kernels.formulas.values import Value, Values
 
-Value: TypeAlias = Any  # As in `ops`, which would bring torch into `viewsmith export`.
-
-CONSTANT = 0.28209479177387814
+CONSTANT = BASE_FUNCTION
 
 
-def basis(x: Value, y: Value, z: Value) -> tuple[Value, ...]:
+def basis(x: Value, y: Value, z: Value) -> Values:
     """The 16 functions of a unit direction."""
     xx, yy, zz = x * x, y * y, z * z
     return (

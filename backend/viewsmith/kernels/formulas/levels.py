@@ -1,7 +1,7 @@
 """Premultiplied colour as the straight levels of an 8-bit file. Both are cut down to whole numbers afterwards."""
 
 from viewsmith.kernels.formulas import ops
-from viewsmith.kernels.formulas.ops import Value
+from viewsmith.kernels.formulas.values import Value
 
 _NO_FRACTIONS = 8388608.0  # Adding this to a float32 rounds it to a whole number.
 

@@ -5,7 +5,7 @@ that cube is contracted into the added shell (Barron et al. 2022, in the maximum
 """
 
 from viewsmith.kernels.formulas import ops
-from viewsmith.kernels.formulas.ops import Value
+from viewsmith.kernels.formulas.values import Value
 
 NEAR = 0.02
 _OUTERMOST = 1000.0

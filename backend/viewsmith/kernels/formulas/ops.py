@@ -1,11 +1,8 @@
 """The functions that formulas may call, as torch has them. Each device supplies its own in their place."""
 
-from typing import Any, TypeAlias
-
 import torch
 
-# One number for each element: a tensor here, `Lanes` or a scalar in Numba, a block in Triton.
-Value: TypeAlias = Any
+from viewsmith.kernels.formulas.values import Value
 
 exp = torch.exp
 log = torch.log

@@ -1,11 +1,7 @@
 """Vectors of three, and quaternions (w, x, y, z), as tuples."""
 
-from typing import TypeAlias
-
 from viewsmith.kernels.formulas import ops
-from viewsmith.kernels.formulas.ops import Value
-
-Values: TypeAlias = tuple[Value, ...]
+from viewsmith.kernels.formulas.values import Value, Values
 
 
 def dot(a: Values, b: Values) -> Value:
@@ -26,6 +22,11 @@ def scaled(a: Values, factor: Value) -> Values:
 
 def plus_scaled(a: Values, b: Values, factor: Value) -> Values:
     return factor * b[0] + a[0], factor * b[1] + a[1], factor * b[2] + a[2]
+
+
+def affine(row: Values, point: Values) -> Value:
+    """One row of a 3 × 4 matrix, applied to a point."""
+    return dot(point, row) + row[3]
 
 
 def along(axes: Values, a: Values) -> Values:

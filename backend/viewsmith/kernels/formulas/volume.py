@@ -1,7 +1,7 @@
 """Volume rendering along a ray. A sample's `optical_depth` is its density times the length that it stands for."""
 
 from viewsmith.kernels.formulas import ops
-from viewsmith.kernels.formulas.ops import Value
+from viewsmith.kernels.formulas.values import Value
 
 _MAX_LOG_DENSITY = 15.0
 _HALFWAY_DISTANCE = 2.0

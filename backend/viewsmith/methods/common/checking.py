@@ -10,6 +10,8 @@ from typing import Protocol, cast
 import torch
 from torch import Tensor
 
+from viewsmith import methods
+from viewsmith.kernels.device import CPU, ComputeDevice
 from viewsmith.methods.contract import Tensors
 
 
@@ -20,26 +22,26 @@ class WrongResults(ArithmeticError):
 class Check(Protocol):
     """Each method's module `check`."""
 
-    def check_kernels(self, device: torch.device) -> None:
+    def check_kernels(self, device: ComputeDevice) -> None:
         """Raise unless `small_step` gives the right results."""
 
-    def small_step(self, device: torch.device) -> Tensors:
+    def small_step(self, device: ComputeDevice) -> Tensors:
         """Compiles, loads and runs every kernel."""
 
-    def workload(self, device: torch.device, size: int) -> Callable[[], Tensor]:
+    def workload(self, device: ComputeDevice, size: int) -> Callable[[], Tensor]:
         """A step to time. At a `size` of 64 it is like one of training's."""
 
 
 def load_check(method: str) -> Check:
-    return cast(Check, import_module(f"{__package__}.{method}.check"))
+    return cast(Check, import_module(f"{methods.__name__}.{method}.check"))
 
 
 def check_step(
-    small_step: Callable[[torch.device], Tensors], device: torch.device, tolerance: float, figures: Path
+    small_step: Callable[[ComputeDevice], Tensors], device: ComputeDevice, tolerance: float, figures: Path
 ) -> None:
     """Raise unless each result's relative error is within `tolerance`. `figures` holds the CPU's `figures_of`."""
-    on_cpu = small_step(torch.device("cpu"))
-    if device.type == "cpu":
+    on_cpu = small_step(CPU)
+    if device == CPU:
         stored = json.loads(figures.read_text(encoding="utf-8"))
         for name, found in figures_of(on_cpu).items():
             _require(name, math.dist(found, stored[name]) / stored[name][0], tolerance, "the stored figures")

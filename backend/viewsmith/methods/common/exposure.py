@@ -10,7 +10,7 @@ class Exposures:
 
     def __init__(self, log_gains: Tensor) -> None:
         self.log_gains = log_gains  # [photos, 3]
-        self.sums = log_gains.new_zeros(len(log_gains), 6)  # Of `ray_batch.exposure_terms`, since the last `learn`
+        self.sums = log_gains.new_zeros(len(log_gains), 6)  # Of `batch.exposure_terms`, since the last `learn`
 
     def learn(self) -> None:
         """Move each gain a little way towards its least-squares fit."""

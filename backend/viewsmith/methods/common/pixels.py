@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo
-from viewsmith.kernels.formulas import ray_batch
-from viewsmith.kernels.formulas.ngp.layout import PixelCache
-from viewsmith.kernels.formulas.ray_batch import TILE_AREA, TILE_SIDE
+from viewsmith.kernels.formulas.pixels import TILE_AREA, TILE_SIDE, PixelCache, premultiplied
 from viewsmith.methods.common.rays import Rays, ray_matrix, rays_through
 
 _MAX_TILES = 1 << 22  # 268 million pixels, in 1.3 GB, or 2.4 GB with depth.
@@ -76,7 +74,7 @@ class PixelSampler:
         views, top, left = cache.places.index_select(0, tiles).unbind(1)
         row, column = (top + within // TILE_SIDE).float(), (left + within % TILE_SIDE).float()
         rays = rays_through(cache.matrices.index_select(0, views), column, row)
-        rgba = torch.stack(ray_batch.premultiplied(cache.rgba.index_select(0, pixels)), 1)
+        rgba = torch.stack(premultiplied(cache.rgba.index_select(0, pixels)), 1)
         depth = cache.depth.index_select(0, pixels) if len(cache.depth) else None
         return Batch(rays, views.long(), rgba, cache.valid.index_select(0, pixels).bool(), depth)
 

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.files.box import Box
-from viewsmith.kernels.formulas import marching, ray_batch
+from viewsmith.kernels.formulas import marching
+from viewsmith.kernels.formulas.pixels import direction
 from viewsmith.kernels.transfer import upload
 from viewsmith.methods.contract import RenderOutput
 
@@ -29,9 +30,7 @@ def ray_matrix(camera: Camera) -> np.ndarray:
 def rays_through(matrices: Tensor, columns: Tensor, rows: Tensor) -> Rays:
     """`matrices` is one `ray_matrix`, or one for each ray."""
     per_column, per_row, first, origins = matrices.unbind(-2)
-    unit, depth_per_distance = ray_batch.direction(
-        per_column.unbind(-1), per_row.unbind(-1), first.unbind(-1), columns, rows
-    )
+    unit, depth_per_distance = direction(per_column.unbind(-1), per_row.unbind(-1), first.unbind(-1), columns, rows)
     directions = torch.stack(unit, -1).view(-1, 3)
     return Rays(origins.expand_as(directions), directions, depth_per_distance.flatten())
 

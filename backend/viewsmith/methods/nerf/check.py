@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.exchange.camera import Camera, look_at
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.methods.common.checking import check_step
 from viewsmith.methods.common.rays import camera_rays
 from viewsmith.methods.contract import Tensors
@@ -18,17 +19,17 @@ from viewsmith.methods.nerf.settings import PRESETS
 _TOLERANCE = 0.08  # Either side may compute in bfloat16, which keeps seven bits.
 
 
-def check_kernels(device: torch.device) -> None:
+def check_kernels(device: ComputeDevice) -> None:
     check_step(small_step, device, _TOLERANCE, Path(__file__).with_suffix(".json"))
 
 
-def small_step(device: torch.device) -> Tensors:
+def small_step(device: ComputeDevice) -> Tensors:
     return {"pixels": _field(device).render(_camera()).rgba}
 
 
-def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
+def workload(device: ComputeDevice, size: int) -> Callable[[], Tensor]:
     """A batch of 16 × `size` rays, forwards and backwards."""
-    field, rays = _field(device), camera_rays(_camera().resized(16, size), device)
+    field, rays = _field(device), camera_rays(_camera().resized(16, size), device.tensors)
 
     def step() -> Tensor:
         for _, chunk in field.chunks(rays):
@@ -39,8 +40,8 @@ def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
     return step
 
 
-def _field(device: torch.device) -> NerfField:
-    return NerfField.untrained(PRESETS["small"], BoxDomain(1.0, 0.0, has_background=False), device)
+def _field(device: ComputeDevice) -> NerfField:
+    return NerfField.untrained(PRESETS["small"], BoxDomain(1.0, 0.0, has_background=False), device.tensors)
 
 
 def _camera() -> Camera:

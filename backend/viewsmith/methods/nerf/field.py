@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.files.box import Box
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.methods.common.rays import Rays, camera_rays, frame_of, span_in_box
 from viewsmith.methods.contract import RenderOutput, Tensors
 from viewsmith.methods.nerf.domain import Domain, load_domain
@@ -98,8 +99,8 @@ class NerfField:
         return {"settings": self.settings.as_tensor(), **self.domain.tensors(), **self.networks.state_dict()}
 
 
-def load_field(tensors: Tensors, device: torch.device) -> NerfField:
-    field = NerfField.untrained(Settings.from_tensor(tensors["settings"]), load_domain(tensors), device)
+def load_field(tensors: Tensors, device: ComputeDevice) -> NerfField:
+    field = NerfField.untrained(Settings.from_tensor(tensors["settings"]), load_domain(tensors), device.tensors)
     try:
         field.networks.load_state_dict({name: tensors[name] for name in field.networks.state_dict()})
     except RuntimeError as error:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.exchange.errors import ViewsmithError
+from viewsmith.kernels.device import ComputeDevice
 
 
 def _option(paper: float, least: float, most: float, meaning: str) -> Any:
@@ -54,8 +55,8 @@ OPTIONS |= {option.name: option.metadata["meaning"] for option in fields(Setting
 _KINDS: dict[str, Any] = {option.name: option.type for option in fields(Settings)}
 
 
-def settings_from(options: dict[str, str], device: torch.device) -> Settings:
-    preset = options.get("preset", "small" if device.type == "cpu" else "paper")
+def settings_from(options: dict[str, str], device: ComputeDevice) -> Settings:
+    preset = options.get("preset", "paper" if device.is_gpu else "small")
     if preset not in PRESETS:
         raise ViewsmithError(f"There is no preset called {preset!r}.", f"Use one of: {', '.join(PRESETS)}.")
     settings = PRESETS[preset]

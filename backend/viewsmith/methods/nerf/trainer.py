@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.methods.common import distributed
 from viewsmith.methods.common.pixels import PixelSampler
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
@@ -66,18 +67,18 @@ class NerfTrainer:
         self._optimiser.load_state_dict(stored)
 
 
-def warm_up(device: torch.device) -> None:
+def warm_up(device: ComputeDevice) -> None:
     check.workload(device, 1)()
 
 
-def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> NerfTrainer:
+def start(data: TrainingSet, budget: Budget, device: ComputeDevice, seed: int) -> NerfTrainer:
     seed %= 2**63
-    field = NerfField.untrained(settings_from(data.options, device), choose_domain(data), device, seed)
-    return NerfTrainer(field, data, budget, device, seed)
+    field = NerfField.untrained(settings_from(data.options, device), choose_domain(data), device.tensors, seed)
+    return NerfTrainer(field, data, budget, device.tensors, seed)
 
 
-def resume(data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, trainer: Tensors) -> NerfTrainer:
-    resumed = NerfTrainer(load_field(field, device), data, budget, device, int(trainer["seed"]))
+def resume(data: TrainingSet, budget: Budget, device: ComputeDevice, field: Tensors, trainer: Tensors) -> NerfTrainer:
+    resumed = NerfTrainer(load_field(field, device), data, budget, device.tensors, int(trainer["seed"]))
     resumed.restore_optimiser(trainer)
     return resumed
 

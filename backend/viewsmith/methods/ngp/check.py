@@ -9,7 +9,8 @@ from torch import Tensor
 
 from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import Camera, look_at
-from viewsmith.kernels import ngp
+from viewsmith.kernels import dispatch
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.kernels.formulas.ngp.layout import ErrorStats, Marching, StepParams, TrainBuffers
 from viewsmith.methods.common.checking import check_step
 from viewsmith.methods.common.hull import VisualHull
@@ -25,32 +26,32 @@ _STEPS = StepParams(40, 1, 0.15, 0.1, depth_weight=0.02), StepParams(64, 2, 0.1,
 _CONTRACTED_STEP = StepParams(32, 3, 0.2, 0.1, depth_weight=0.1)
 
 
-def check_kernels(device: torch.device) -> None:
+def check_kernels(device: ComputeDevice) -> None:
     check_step(small_step, device, _TOLERANCE, Path(__file__).with_suffix(".json"))
 
 
-def small_step(device: torch.device) -> Tensors:
+def small_step(device: ComputeDevice) -> Tensors:
     """Runs every kernel that training and rendering use."""
     VisualHull([]).hull_cells(1)
     generator = torch.Generator().manual_seed(0)
-    field, buffers = _buffers(device, generator, contracted=0.0)
+    field, buffers = _buffers(device.tensors, generator, contracted=0.0)
     results = _learnt(buffers, _STEPS) | {"exposures": buffers.stats.exposure}
     results["pixels"] = field.render(_camera(_POSITIONS[0], 1)).rgba
-    results["densities"] = ngp.densities(field.working, torch.rand(100, 3, generator=generator).to(device))
+    results["densities"] = dispatch.densities(field.working, torch.rand(100, 3, generator=generator).to(device.tensors))
 
-    _, buffers = _buffers(device, generator, contracted=1.0)
+    _, buffers = _buffers(device.tensors, generator, contracted=1.0)
     results |= {f"{name} in contracted space": each for name, each in _learnt(buffers, (_CONTRACTED_STEP,)).items()}
 
-    moved = torch.zeros(1024, device=device)
-    copy, numbers = ngp.in_lookup_precision(moved), torch.rand(3, 1024, generator=generator)
-    ngp.adam_step(moved, copy, (numbers[0] - 0.5).to(device), numbers[1:].to(device), rate=0.1)
+    moved = torch.zeros(1024, device=device.tensors)
+    copy, numbers = dispatch.in_lookup_precision(moved), torch.rand(3, 1024, generator=generator)
+    dispatch.adam_step(moved, copy, (numbers[0] - 0.5).to(device.tensors), numbers[1:].to(device.tensors), rate=0.1)
     return results | {"Adam steps": torch.stack([moved, copy.float()])}
 
 
-def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
+def workload(device: ComputeDevice, size: int) -> Callable[[], Tensor]:
     """A batch whose work grows as `size`, a power of two. At 64 it has 8,192 rays and a table of the usual size."""
-    _, buffers = _buffers(device, torch.Generator().manual_seed(0), contracted=0.0, size=size)
-    train_step = ngp.new_train_step(buffers)
+    _, buffers = _buffers(device.tensors, torch.Generator().manual_seed(0), contracted=0.0, size=size)
+    train_step = dispatch.new_train_step(buffers)
     return lambda: train_step(StepParams(buffers.most_rays, 1, 0.03))[0]
 
 
@@ -64,18 +65,18 @@ def _buffers(
     )
     field = HashField.on(device, network._replace(table=network.table * 1e4), grid, torch.zeros(4))
     photos = [_photo(_camera(position, size), generator) for position in _POSITIONS]
-    cache, tape = PixelSampler(photos, device).cache, ngp.new_tape(size << 12, device)
+    cache, tape = PixelSampler(photos, device).cache, dispatch.new_tape(size << 12, device)
     cdf = torch.rand(len(cache.places), generator=generator).double().cumsum(0)
     log_gains = torch.rand(len(photos), 3, generator=generator) - 0.5
     sums = torch.zeros(2, len(cdf)), torch.zeros(len(photos), 6)
     stats = ErrorStats(*(part.to(device) for part in (cdf, log_gains, *sums)))
     return field, TrainBuffers(
-        field.working, field.grid, cache, stats, tape, ngp.zero_gradient(field.network), 128 * size
+        field.working, field.grid, cache, stats, tape, dispatch.zero_gradient(field.network), 128 * size
     )
 
 
 def _learnt(buffers: TrainBuffers, steps: tuple[StepParams, ...]) -> Tensors:
-    train_step = ngp.new_train_step(buffers)
+    train_step = dispatch.new_train_step(buffers)
     return {
         "losses": torch.stack([train_step(params)[0].clone() for params in steps]),
         "tiles' errors": buffers.stats.errors[0],

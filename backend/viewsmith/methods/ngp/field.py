@@ -9,8 +9,9 @@ from torch import Tensor
 
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.files.box import Box
-from viewsmith.kernels import ngp
-from viewsmith.kernels.formulas.ngp.layout import LAYERS, LEVEL_FEATURES, LEVELS, WEIGHTS, Marching, Network
+from viewsmith.kernels import dispatch, ngp
+from viewsmith.kernels.device import ComputeDevice
+from viewsmith.kernels.formulas.ngp.layout import FAR, LAYERS, LEVEL_FEATURES, LEVELS, NEAR, WEIGHTS, Marching, Network
 from viewsmith.kernels.transfer import upload
 from viewsmith.methods.common.rays import Rays, camera_rays, frame_of, span_in_box
 from viewsmith.methods.contract import RenderOutput, Tensors
@@ -34,14 +35,14 @@ class HashField:
             placed(network, device),
             grid._replace(clearance=grid.clearance.to(device, copy=True).contiguous()),
         )
-        return cls(network, ngp.working_copy(network), grid, backdrop.to(device, torch.float32))
+        return cls(network, dispatch.working_copy(network), grid, backdrop.to(device, torch.float32))
 
     def render(self, camera: Camera) -> RenderOutput:
         rays = camera_rays(camera, self.network.table.device)
         packed = pack_rays(rays, rays.origins.new_full((1, 2), 0.5))
         if self.box is not None:
-            packed[:, 8], packed[:, 9] = span_in_box(rays, self.box)
-        pixels = ngp.trace(self.working, self.grid, packed).pixels
+            packed[:, NEAR], packed[:, FAR] = span_in_box(rays, self.box)
+        pixels = dispatch.trace(self.working, self.grid, packed).pixels
         frame = frame_of(camera, rays, pixels[:, :4], pixels[:, 4])
         return replace(frame, rgba=torch.addcmul(frame.rgba, 1 - frame.rgba[..., 3:], self.backdrop))
 
@@ -82,11 +83,11 @@ def new_network(levels: Tensor, generator: torch.Generator) -> Network:
 
 
 def placed(network: Network, device: torch.device) -> Network:
-    table, weights = (ngp.zeros(*part.shape, device=device).copy_(part) for part in network[:2])
+    table, weights = (dispatch.zeros(*part.shape, device=device).copy_(part) for part in network[:2])
     return Network(table, weights, network.levels.to(device))
 
 
-def load_field(tensors: Tensors, device: torch.device) -> HashField:
+def load_field(tensors: Tensors, device: ComputeDevice) -> HashField:
     """The kernels check no index, so everything that becomes one is checked here."""
     network, clearance = Network(*(tensors[name] for name in Network._fields)), tensors["clearance"]
     step, contracted, cutoff = tensors["marching"].flatten().tolist()
@@ -105,4 +106,4 @@ def load_field(tensors: Tensors, device: torch.device) -> HashField:
         raise ValueError("the marching settings are out of range")
     if tensors["backdrop"].shape != (4,):
         raise ValueError("the backdrop is not a colour")
-    return HashField.on(device, network, Marching(clearance, step, contracted, cutoff), tensors["backdrop"])
+    return HashField.on(device.tensors, network, Marching(clearance, step, contracted, cutoff), tensors["backdrop"])

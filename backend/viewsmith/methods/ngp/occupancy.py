@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo, Points
-from viewsmith.kernels import ngp
+from viewsmith.kernels import dispatch
 from viewsmith.kernels.formulas.ngp.layout import Network
 from viewsmith.methods.common.hull import VisualHull
 from viewsmith.methods.contract import TrainingSet
@@ -31,7 +31,7 @@ class Occupancy:
         cells, peaks = self.cells[turn % turns :: turns], self.peaks[turn % turns :: turns]
         corners = torch.stack([cells // SIDE**2, cells // SIDE % SIDE, cells % SIDE], dim=1)
         offsets = torch.rand(corners.shape, generator=generator, device=cells.device) * 0.999
-        peaks.copy_(torch.maximum(peaks * _DECAY, ngp.densities(network, (corners + offsets) / SIDE)))
+        peaks.copy_(torch.maximum(peaks * _DECAY, dispatch.densities(network, (corners + offsets) / SIDE)))
 
     def clearance(self, threshold: float) -> Tensor:
         """`Marching.clearance`. While the field is still faint everywhere, its denser part counts as occupied."""

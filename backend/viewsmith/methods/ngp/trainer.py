@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from viewsmith.kernels import ngp
+from viewsmith.kernels import dispatch
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.kernels.formulas.ngp.layout import ErrorStats, Marching, StepParams, TrainBuffers
-from viewsmith.kernels.transfer import AsyncReadback, free_bytes
+from viewsmith.kernels.transfer import AsyncReadback
 from viewsmith.methods.common import distributed
 from viewsmith.methods.common.exposure import Exposures
 from viewsmith.methods.common.pixels import ErrorMap, PixelSampler
@@ -39,7 +40,13 @@ _BYTES_A_SAMPLE = 900  # Of a batch, with its share of the tape and the rays
 
 class HashTrainer:
     def __init__(
-        self, data: TrainingSet, budget: Budget, field: HashField, sampler: PixelSampler, state: Tensors
+        self,
+        data: TrainingSet,
+        budget: Budget,
+        field: HashField,
+        sampler: PixelSampler,
+        state: Tensors,
+        compute: ComputeDevice,
     ) -> None:
         self.field, self._data, self._sampler = field, data, sampler
         self._network, device = field.network, field.network.table.device
@@ -47,9 +54,9 @@ class HashTrainer:
         self._occupancy = Occupancy(state["cells"], state["peaks"])
         self._errors = ErrorMap(state["error_sums"].float(), state["error_chances"].double())
         self._exposures = Exposures(state["log_gains"].float())
-        self._gradient = ngp.zero_gradient(self._network)
+        self._gradient = dispatch.zero_gradient(self._network)
         self._table_moments, self._weight_moments = (
-            ngp.zeros(2, *part.shape, device=device).copy_(state[name])
+            dispatch.zeros(2, *part.shape, device=device).copy_(state[name])
             for name, part in (("table_moments", self._network.table), ("weight_moments", self._network.weights))
         )
         self._seed, self._steps, self._rays = state["counts"].tolist()
@@ -58,15 +65,15 @@ class HashTrainer:
         self._maturity = float(state["maturity"])
         self._fade = 0.0 if data.bounded else _camera_distance(data)
         self._generator, self._samples, self._sample_counts = torch.Generator(device), 0, AsyncReadback()
-        self._batch_samples = int(_batch_samples(data, budget, device) * budget.memory_share / distributed.count())
-        if self._batch_samples * _BYTES_A_SAMPLE > free_bytes(device):
+        self._batch_samples = int(_batch_samples(data, budget, compute) * budget.memory_share / distributed.count())
+        if self._batch_samples * _BYTES_A_SAMPLE > compute.free_bytes():
             raise MemoryError
-        self._rays, tape = min(self._rays, self._batch_samples), ngp.new_tape(2 * self._batch_samples, device)
+        self._rays, tape = min(self._rays, self._batch_samples), dispatch.new_tape(2 * self._batch_samples, device)
         stats = ErrorStats(self._errors.cumulative, self._exposures.log_gains, self._errors.sums, self._exposures.sums)
         buffers = TrainBuffers(
             field.working, field.grid, sampler.cache, stats, tape, self._gradient, self._batch_samples
         )
-        self._train_step = ngp.new_train_step(buffers)
+        self._train_step = dispatch.new_train_step(buffers)
 
     def _check(self, state: Tensors) -> None:
         tiles, cells = len(self._sampler.tiles_that_show), state["cells"]
@@ -106,11 +113,11 @@ class HashTrainer:
 
     def _descend(self, rate: float) -> None:
         (table, weights, _), working, gradient = self._network, self.field.working, self._gradient
-        ngp.adam_step(table, working.table, gradient.table, self._table_moments, rate * _TABLE_RATE)
-        ngp.adam_step(weights, working.weights, gradient.weights, self._weight_moments, rate * _WEIGHTS_RATE)
+        dispatch.adam_step(table, working.table, gradient.table, self._table_moments, rate * _TABLE_RATE)
+        dispatch.adam_step(weights, working.weights, gradient.weights, self._weight_moments, rate * _WEIGHTS_RATE)
         if self._steps % _REFRESH_STEPS == 0:
             table.mul_(1 - _REFRESH_STEPS * rate * _TABLE_RATE * _TABLE_DECAY)
-            working.table.copy_(ngp.in_lookup_precision(table))
+            working.table.copy_(dispatch.in_lookup_precision(table))
 
     def _step_seed(self, stream: int) -> int:
         """Randomness follows from the step's number, so there is no state to store. Replicas share stream 0."""
@@ -166,7 +173,7 @@ def _state(
 
 
 def _camera_distance(data: TrainingSet) -> float:
-    return max(0.5, float(np.median([np.linalg.norm(photo.camera.position) for photo in data.photos])))
+    return max(0.5, float(np.median([np.linalg.norm(camera.position) for camera in data.cameras])))
 
 
 def _backdrop(data: TrainingSet) -> Tensor:
@@ -177,39 +184,41 @@ def _backdrop(data: TrainingSet) -> Tensor:
     return torch.tensor([red, green, blue, 1], dtype=torch.float32)
 
 
-def _batch_samples(data: TrainingSet, budget: Budget, device: torch.device) -> int:
+def _batch_samples(data: TrainingSet, budget: Budget, device: ComputeDevice) -> int:
     """Short runs need many small steps; long ones gain from spreading Adam's pass over more samples."""
-    wanted = 1 << 18 if device.type == "cuda" else min(1 << 17, 16384 * (budget.seconds or 60) ** (1 / 3))
-    return int(max(1 << 14, min(wanted, sum(photo.camera.width * photo.camera.height for photo in data.photos) / 4)))
+    wanted = 1 << 18 if device.is_gpu else min(1 << 17, 16384 * (budget.seconds or 60) ** (1 / 3))
+    return int(max(1 << 14, min(wanted, sum(camera.width * camera.height for camera in data.cameras) / 4)))
 
 
-def warm_up(device: torch.device) -> None:
+def warm_up(device: ComputeDevice) -> None:
     check.small_step(device)
-    if device.type == "cuda":  # It loads each of torch's kernels at first use.
-        cells = torch.arange(64, device=device)
+    if device.is_gpu:  # It loads each of torch's kernels at first use.
+        cells = torch.arange(64, device=device.tensors)
         Occupancy(cells, cells.float()).clearance(1.0)
-        ErrorMap(torch.rand(2, 64, device=device), cells.double()).refresh()
+        ErrorMap(torch.rand(2, 64, device=device.tensors), cells.double()).refresh()
 
 
-def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> HashTrainer:
-    pixel = _camera_distance(data) / float(np.median([photo.camera.fx for photo in data.photos]))  # In field units.
+def start(data: TrainingSet, budget: Budget, device: ComputeDevice, seed: int) -> HashTrainer:
+    pixel = _camera_distance(data) / float(np.median([camera.fx for camera in data.cameras]))  # In field units.
     contracted = 0.0 if data.bounded else 1.0
     finest = float(np.clip(_CELLS_PER_PIXEL * 2 * (1 + contracted) / pixel, 64, 8192))
     # A table that outgrows the CPU's cache pays only in a long run.
-    entries = 1 << (19 if device.type == "cuda" or (budget.seconds or 0) > 200 else 18)
+    entries = 1 << (19 if device.is_gpu or (budget.seconds or 0) > 200 else 18)
     network = new_network(level_table(finest, entries), torch.Generator().manual_seed(seed))
-    cells, sampler = possible_cells(data), PixelSampler(data.photos, device)
+    cells, sampler = possible_cells(data), PixelSampler(data.photos, device.tensors)
     occupancy = Occupancy(cells, torch.ones(len(cells)))
     step = float(np.clip(_LAST_STEP_PIXELS * pixel, 0.002, 0.03))
-    field = HashField.on(device, network, Marching(occupancy.clearance(0), step, contracted, _CUTOFF), _backdrop(data))
+    field = HashField.on(
+        device.tensors, network, Marching(occupancy.clearance(0), step, contracted, _CUTOFF), _backdrop(data)
+    )
     zero, log_gains, counts = torch.zeros(()), torch.zeros(len(data.photos), 3), torch.tensor([seed, 0, 128])
     state = _state(occupancy, ErrorMap.start(sampler), log_gains, (zero, zero), counts, 0.0)
-    return HashTrainer(data, budget, field, sampler, state)
+    return HashTrainer(data, budget, field, sampler, state, device)
 
 
-def resume(data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, trainer: Tensors) -> HashTrainer:
+def resume(data: TrainingSet, budget: Budget, device: ComputeDevice, field: Tensors, trainer: Tensors) -> HashTrainer:
     loaded = load_field(field, device)
     for name, part in (("table_moments", loaded.network.table), ("weight_moments", loaded.network.weights)):
         if trainer[name].shape != (2, *part.shape):
             raise ValueError("the optimiser's state does not fit the field")
-    return HashTrainer(data, budget, loaded, PixelSampler(data.photos, device), trainer)
+    return HashTrainer(data, budget, loaded, PixelSampler(data.photos, device.tensors), trainer, device)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from viewsmith.exchange.camera import Camera, look_at
+from viewsmith.kernels.device import ComputeDevice
+from viewsmith.kernels.dispatch import new_rasteriser
 from viewsmith.kernels.formulas.splats.layout import (
     ABSGRAD,
     BIAS_CORRECTION,
@@ -17,8 +19,10 @@ from viewsmith.kernels.formulas.splats.layout import (
     EXP_AVG_SQ,
     PARAMETER_ROWS,
     STATE_ROWS,
+    LossWeights,
+    OptimiserParams,
 )
-from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target, rasteriser
+from viewsmith.kernels.splats import RasterSettings, Target
 from viewsmith.methods.common.checking import check_step
 from viewsmith.methods.common.hull import VisualHull
 from viewsmith.methods.contract import Tensors
@@ -52,36 +56,36 @@ _CHANGES: dict[str, slice | int] = {
 }
 
 
-def check_kernels(device: torch.device) -> None:
+def check_kernels(device: ComputeDevice) -> None:
     check_step(small_step, device, _TOLERANCE, Path(__file__).with_suffix(".json"))
 
 
-def small_step(device: torch.device) -> Tensors:
+def small_step(device: ComputeDevice) -> Tensors:
     """Runs every kernel that training and rendering use.
 
     A GPU records the first step, which is plain and shows few splats, and replays the second. That one has several
     times the pairs, which overfill the recorded list, and all else that a step can have.
     """
     VisualHull([]).hull_cells(1)
-    generator, loops, results = torch.Generator().manual_seed(0), rasteriser(device), Tensors()
+    generator, results, there = torch.Generator().manual_seed(0), Tensors(), device.tensors
+    rasteriser = new_rasteriser(device, torch.empty(0))
     for turn, view in enumerate(_VIEWS, 1):
         start, camera = _splats(_BLOCKS, generator), _camera(*view)
         if turn == 1:
             start[:, cloud.OPACITY_LOGIT, 3:] = cloud.ABSENT
             raster, loss = RasterSettings(camera), LossWeights(1.0, 0.1, 0.5, 0.2, 0.0)
-            target = Target(_noise(camera, 1, generator).to(device))
+            target = Target(_noise(camera, 1, generator).to(there))
         else:
-            raster, loss = (
-                RasterSettings(camera, harmonics=9, keep_probability=0.8, dropout_seed=7),
-                LossWeights(2.0, 0.1, 0.3, 0.2, 0.3, 0.8, 1.0, 1.3),
-            )
+            raster = RasterSettings(camera, harmonics=9, keep_probability=0.8, dropout_seed=7)
+            loss = LossWeights(2.0, 0.1, 0.3, 0.2, 0.3, 0.8, 1.0, 1.3)
             rgba = _noise(camera, 2, generator)
             valid, known, depth = torch.rand(3, *rgba.shape[:2], generator=generator)
-            target = Target(rgba.to(device), (valid > 0.1).to(device), ((known > 0.1) * (1 + 2 * depth)).to(device), 2)
-        parameters = loops.gather(start.to(device), torch.arange(_BLOCKS * BLOCK, device=device))
-        state = _settled_state(parameters)
-        pixels, depths = loops.render(parameters, raster)
-        totals = loops.train_step(parameters, state, raster, target, loss, _RATES)
+            target = Target(rgba.to(there), (valid > 0.1).to(there), ((known > 0.1) * (1 + 2 * depth)).to(there), 2)
+        rasteriser.parameters, rasteriser.state = start.to(there), _settled_state(start).to(there)
+        rasteriser.select(torch.arange(_BLOCKS * BLOCK, device=there))
+        pixels, depths = rasteriser.render(raster)
+        totals = rasteriser.train_step(raster, target, loss, _RATES)
+        parameters, state = rasteriser.parameters, rasteriser.state
         found = {"pixels": pixels, "depths": depths * pixels[..., 3], "losses": totals}
         found |= {"gradients": state[:, EXP_AVG:EXP_AVG_SQ], "tallies": state[:, ABSGRAD]}
         change = parameters.cpu() - start
@@ -90,15 +94,15 @@ def small_step(device: torch.device) -> Tensors:
     return results
 
 
-def workload(device: torch.device, size: int) -> Callable[[], Tensor]:
+def workload(device: ComputeDevice, size: int) -> Callable[[], Tensor]:
     """A training step whose work grows as `size`. At 64 it has 131,072 splats and 640 × 640 pixels."""
-    generator, loops, side = torch.Generator().manual_seed(0), rasteriser(device), round(80 * math.sqrt(size))
+    generator, side = torch.Generator().manual_seed(0), round(80 * math.sqrt(size))
     start, camera = _splats(128 * size, generator), _camera(side, side, (1, -1, 0.5))
     start[:, cloud.LOG_SCALE] -= math.log(size) / 2
-    parameters = loops.gather(start.to(device), torch.arange(len(start) * BLOCK, device=device))
-    state, target = _settled_state(parameters), Target(_noise(camera, 1, generator).to(device))
+    rasteriser = new_rasteriser(device, start, _settled_state(start))
+    target = Target(_noise(camera, 1, generator).to(device.tensors))
     loss = LossWeights(1.0, 0.1, 0.5, 0.2, 0.0)
-    return lambda: loops.train_step(parameters, state, RasterSettings(camera), target, loss, _RATES)
+    return lambda: rasteriser.train_step(RasterSettings(camera), target, loss, _RATES)
 
 
 def _splats(blocks: int, generator: torch.Generator) -> Tensor:

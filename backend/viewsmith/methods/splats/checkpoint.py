@@ -1,4 +1,4 @@
-"""A run's splats, read without torch, which takes longer to load than an export takes."""
+"""The splats in a checkpoint, read without torch, which takes longer to load than an export takes."""
 
 import math
 from pathlib import Path
@@ -6,21 +6,19 @@ from pathlib import Path
 import numpy as np
 import safetensors
 
-from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, damaged, read_record
+from viewsmith.exchange.files.run_record import CHECKPOINT_FILE, RunRecord, damaged
 from viewsmith.exchange.files.splat_ply import DilationScale, Splats
-from viewsmith.exchange.options.settings import METHODS
 from viewsmith.kernels.formulas.splats import layout
 
+PARAMETERS, SAMPLING_RATES = "splats", "details"  # Their names in the file
 
-def world_splats(run: Path) -> Splats:
+
+def export(run: Path, record: RunRecord) -> Splats:
     """Those that can be drawn, in the frame and units of the run's dataset."""
-    record = read_record(run)
-    exporters = [name for name, spec in METHODS.items() if spec.export_suffixes]
-    if record.method not in exporters:
-        raise ViewsmithError(f"{run} holds no splats.", f"Train with --method {' or '.join(exporters)}.")
     try:
-        blocks, sampling_rates = _read_field(run)
+        with safetensors.safe_open(run / CHECKPOINT_FILE, "np") as file:
+            blocks = file.get_tensor(f"field.{PARAMETERS}")
+            sampling_rates = checked_sampling_rates(blocks, file.get_tensor(f"field.{SAMPLING_RATES}"))
     except (safetensors.SafetensorError, ValueError, TypeError, AttributeError) as error:
         raise damaged(run, error) from error
     rows = blocks.swapaxes(1, 2)[blocks[:, layout.OPACITY_LOGIT] > layout.FAINTEST_LOGIT]
@@ -36,11 +34,11 @@ def world_splats(run: Path) -> Splats:
     )
 
 
-def _read_field(run: Path) -> tuple[np.ndarray, tuple[float, float]]:
-    with safetensors.safe_open(run / CHECKPOINT_FILE, "np") as file:
-        blocks, (least, most) = file.get_tensor("field.splats"), file.get_tensor("field.details").ravel().tolist()
+def checked_sampling_rates(blocks: np.ndarray, sampling_rates: np.ndarray) -> tuple[float, float]:
+    """Raises `ValueError` unless the two stored arrays, which may come from a stranger, are a field."""
+    least, most = sampling_rates.ravel().tolist()
     if blocks.dtype != np.float32 or blocks.shape[1:] != (layout.PARAMETER_ROWS, layout.BLOCK):
         raise ValueError("the splats have the wrong shape")
     if not (0 < least <= most < math.inf and np.isfinite(blocks).all()):
         raise ValueError("it holds impossible numbers")
-    return blocks, (least, most)
+    return least, most

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from viewsmith.datasets.model import Photo
 from viewsmith.exchange.errors import ViewsmithError
-from viewsmith.kernels.splats import LossWeights, OptimiserParams
+from viewsmith.kernels.device import ComputeDevice
+from viewsmith.kernels.formulas.splats.layout import LossWeights, OptimiserParams
 from viewsmith.methods.contract import Budget, TrainingSet
 
 OPTIONS = {"splats": "How many splats to grow to. By default it follows the images' size and the time."}
@@ -38,7 +38,7 @@ _DROPPING_UNTIL = 0.9
 _USUAL_PIXELS, _USUAL_STEPS, _USUAL_SPLATS = 200_000, 3000, 145_000  # A job that `RATES` suit
 _AMPLE_OVERLAP_TURN = 0.17
 _MOST_BY_DEFAULT = 3_000_000
-_BYTES_A_SPLAT = 2000  # Half while they are being regrown, and half for a step's pairs
+_BYTES_A_SPLAT = 2000  # Half while they are being densified, and half for a step's pairs
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class SplatConfig:
     lr_scale: float  # A factor on the rates
     scale_decay: float  # A factor on that rate
     dropped: float  # The share of the splats left out of each step, at its peak
-    decay_scale: float  # A factor on fading and dulling
+    decay_scale: float  # A factor on the decay of opacities and harmonics
     l1: float = 0.05
     # Together, about the mean error over backdrops from black to white. With less weight on alpha, a pale colour
     # makes up for too much of it, and a shadow turns grey over a dark plate.
@@ -58,9 +58,19 @@ class SplatConfig:
     def rates_at(self, progress: float, warmup: float) -> OptimiserParams:
         position = self.lr_scale * warmup * _LAST_POSITION_SHARE ** (progress**1.5)
         other = self.lr_scale * warmup * _LAST_SHARE ** max(0.0, (progress - GROWTH_UNTIL) / (1 - GROWTH_UNTIL))
-        scale_decay, decay_scale = other * self.scale_decay, other * self.decay_scale
-        factors = position, position, other, other, other, other, other, scale_decay, 1, 1, decay_scale, decay_scale
-        return OptimiserParams(*(rate * factor for rate, factor in zip(RATES, factors, strict=True)))
+        decay = other * self.decay_scale
+        return RATES._replace(
+            position_by_depth=RATES.position_by_depth * position,
+            position_by_size=RATES.position_by_size * position,
+            log_scale=RATES.log_scale * other,
+            rotation=RATES.rotation * other,
+            opacity_logit=RATES.opacity_logit * other,
+            sh_dc=RATES.sh_dc * other,
+            sh_rest=RATES.sh_rest * other,
+            scale_decay=RATES.scale_decay * (other * self.scale_decay),
+            opacity_decay=RATES.opacity_decay * decay,
+            sh_decay=RATES.sh_decay * decay,
+        )
 
     def loss_at(self, progress: float, downscale: int, gains: list[float]) -> LossWeights:
         """Scaling by `downscale` keeps a splat's gradients about the same when the photos' size changes."""
@@ -88,12 +98,12 @@ def harmonics_at(progress: float) -> int:
     return (min(3, int(progress * 10)) + 1) ** 2
 
 
-def expected_steps(data: TrainingSet, budget: Budget, device: torch.device) -> float:
+def expected_steps(data: TrainingSet, budget: Budget, device: ComputeDevice) -> float:
     """A rough figure, which sizes the model. The schedule itself follows the clock."""
-    if device.type == "cuda":  # Estimated from instruction counts
-        per_second = 15.0 * torch.cuda.get_device_properties(device).multi_processor_count
+    if device.is_gpu:  # Estimated from instruction counts
+        per_second = 15.0 * device.processors
     else:
-        per_second = 80 * torch.get_num_threads() ** 0.8
+        per_second = 80 * device.processors**0.8
     return budget.steps or (budget.seconds or 0) * per_second / (0.2 + 0.8 * _shown_pixels(data) / _USUAL_PIXELS)
 
 
@@ -127,7 +137,7 @@ def _shown_pixels(data: TrainingSet) -> float:
 
 def _turn_between_photos(data: TrainingSet) -> float:
     """The typical angle from a photo's axis to the nearest other's, in fields of view."""
-    cameras = [photo.camera for photo in data.photos]
+    cameras = data.cameras
     forwards = np.array([camera.forward for camera in cameras])
     cosines = [np.sort(forwards @ forward)[-2:][0] for forward in forwards[:: math.ceil(len(cameras) / 100)]]
     fields_of_view = [2 * math.atan(max(camera.width / camera.fx, camera.height / camera.fy) / 2) for camera in cameras]

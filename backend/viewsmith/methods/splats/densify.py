@@ -1,4 +1,4 @@
-"""Density control: splats that hardly show are pruned, and those under most strain are split."""
+"""Density control: splats that hardly show are pruned, and those with the largest absgrad are split."""
 
 import math
 
@@ -16,20 +16,19 @@ _SKY = 60.0  # Splats beyond this stand in for what no photo saw.
 _GRADIENT_SHARE = 0.55  # Of its parent's, that a half can expect
 
 
-def densify_and_prune(
-    rasteriser: Rasteriser, parameters: Tensor, state: Tensor, wanted: int, least_contribution: float
-) -> tuple[Tensor, Tensor]:
-    """New parameters and state with about `wanted` splats, in Morton order.
+def densify_and_prune(rasteriser: Rasteriser, wanted: int, least_contribution: float) -> None:
+    """Leave about `wanted` splats, in Morton order.
 
     A `least_contribution` also prunes the splats that never showed that many pixels, and starts that tally afresh.
     """
+    parameters, state = rasteriser.parameters, rasteriser.state
     geometry = cloud.to_table(parameters[:, GEOMETRY])
     absgrad, views, contribution = cloud.to_table(state[:, layout.ABSGRAD :]).unbind(1)
     sound = parameters.sum(1).flatten().isfinite()
     needed = (contribution >= least_contribution) | (geometry[:, POSITION].norm(dim=1) > _SKY)
     kept = (sound & (geometry[:, OPACITY_LOGIT] > _LEAST_LOGIT) & needed).nonzero()[:, 0]
     if len(kept) < 2 * BLOCK:
-        return parameters, state
+        return
     splits = min(max(wanted - len(kept), 0), len(kept) // 2)
     splits += -(len(kept) + splits) % BLOCK
     score = absgrad / (views + 3) ** 0.7 * (geometry[:, LOG_SCALE].amax(1) / 2).exp()
@@ -37,22 +36,23 @@ def densify_and_prune(
     geometry[parents], twins = split(geometry[parents])
     state[parents // BLOCK, layout.EXP_AVG : layout.EXP_AVG_SQ, parents % BLOCK] *= _GRADIENT_SHARE
     state[parents // BLOCK, layout.EXP_AVG_SQ : layout.BIAS_CORRECTION, parents % BLOCK] *= _GRADIENT_SHARE**2
+    rasteriser.state = state
 
     geometry = torch.cat([geometry[kept], twins])
     order = cloud.morton_order(geometry[:, POSITION])
-    sources = torch.cat([kept, parents])[order]
-    parameters, state = rasteriser.gather(parameters, sources), rasteriser.gather(state, sources)
+    rasteriser.select(torch.cat([kept, parents])[order])
+    parameters, state = rasteriser.parameters, rasteriser.state
     parameters[:, GEOMETRY] = cloud.to_blocks(geometry[order])
     state[:, layout.ABSGRAD : layout.STATE_ROWS if least_contribution else layout.MAX_CONTRIBUTION] = 0
-    return parameters, state
+    rasteriser.parameters, rasteriser.state = parameters, state
 
 
-def prune_to(rasteriser: Rasteriser, parameters: Tensor, state: Tensor, wanted: int) -> tuple[Tensor, Tensor]:
+def prune_to(rasteriser: Rasteriser, wanted: int) -> None:
     """Keep the `wanted` splats that cover most."""
-    geometry = cloud.to_table(parameters[:, GEOMETRY])
+    geometry = cloud.to_table(rasteriser.parameters[:, GEOMETRY])
     area = geometry[:, LOG_SCALE].topk(2).values.sum(1).exp()
     kept = (area * geometry[:, OPACITY_LOGIT].sigmoid()).topk(wanted - wanted % BLOCK).indices.sort().values
-    return rasteriser.gather(parameters, kept), rasteriser.gather(state, kept)
+    rasteriser.select(kept)
 
 
 def split(geometry: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,9 +9,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from viewsmith.datasets.model import Photo
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.kernels.formulas.splats.layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.splats import cloud, initialise, trainer
+from viewsmith.methods.splats.checkpoint import PARAMETERS
 from viewsmith.methods.splats.field import SplatField, load_field
 
 _DEPTH_TOLERANCE, _COLOUR_TOLERANCE = 0.05, 0.06
@@ -20,13 +22,13 @@ _LARGEST_LOGIT = -1.0
 
 
 def extend(
-    data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, stored: Tensors, *, afresh: bool
+    data: TrainingSet, budget: Budget, device: ComputeDevice, field: Tensors, stored: Tensors, *, afresh: bool
 ) -> trainer.SplatTrainer:
     """Resume a run that has seen only the first of the photos.
 
     `afresh` gives it a whole new schedule. That ends better, if it is long enough to win back what it undoes at first.
     """
-    known, splats = len(stored["log_gains"]), field["splats"]
+    known, splats = len(stored["log_gains"]), field[PARAMETERS]
     added = _new_splats(data, known, load_field(field, device))
     fresh = trainer.start(data, budget, device, known)
     if afresh:
@@ -38,7 +40,9 @@ def extend(
         "state": torch.cat([stored["state"], torch.zeros(len(added), STATE_ROWS, BLOCK)]),
         "log_gains": pad(stored["log_gains"], (0, 0, 0, len(data.photos) - len(stored["log_gains"]))),
     }
-    return trainer.resume(data, budget, device, fresh.field.tensors() | {"splats": torch.cat([splats, added])}, stored)
+    return trainer.resume(
+        data, budget, device, fresh.field.tensors() | {PARAMETERS: torch.cat([splats, added])}, stored
+    )
 
 
 def _new_splats(data: TrainingSet, known: int, field: SplatField) -> Tensor:

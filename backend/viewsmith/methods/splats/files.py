@@ -8,20 +8,19 @@ import torch
 
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.splat_ply import DilationScale, Splats, read_splats
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.kernels.formulas.splats.layout import HARMONICS, PARAMETER_ROWS
-from viewsmith.methods.common.space import FieldSpace
+from viewsmith.methods.field_space import FieldSpace
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats.field import SplatField
 
 
-def load_splat_file(path: Path, device: torch.device) -> tuple[SplatField, FieldSpace]:
+def load_file(path: Path, device: ComputeDevice) -> tuple[SplatField, FieldSpace]:
     """A splat PLY from any trainer."""
     table, space, dilation_scale = _read_table(path)
     table = table[cloud.morton_order(table[:, cloud.POSITION])]
-    return SplatField(
-        cloud.to_blocks(table).to(device),
-        dilation_scale and (dilation_scale.least_sampling_rate, dilation_scale.most_sampling_rate),
-    ), space
+    sampling_rates = dilation_scale and (dilation_scale.least_sampling_rate, dilation_scale.most_sampling_rate)
+    return SplatField(device, cloud.to_blocks(table), sampling_rates), space
 
 
 def _read_table(path: Path) -> tuple[torch.Tensor, FieldSpace, DilationScale | None]:

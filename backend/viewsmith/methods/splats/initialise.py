@@ -14,8 +14,8 @@ from viewsmith.exchange.camera import Camera
 from viewsmith.kernels.formulas.splats.layout import PARAMETER_ROWS
 from viewsmith.methods.common.hull import VisualHull
 from viewsmith.methods.contract import TrainingSet
+from viewsmith.methods.field_space import distance_of
 from viewsmith.methods.splats import cloud
-from viewsmith.methods.splats.field import distance_of
 
 _HULL_RESOLUTION = 128
 _HORIZON = 50.0  # Where the world of a Blender scene is put, in distances of the cameras from the subject.

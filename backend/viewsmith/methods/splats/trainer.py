@@ -1,4 +1,4 @@
-"""Training splats: one photo a step, with rounds of growth in between."""
+"""Training splats: one photo a step, with rounds of densification in between."""
 
 import math
 from dataclasses import astuple, dataclass, fields
@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo
+from viewsmith.kernels.device import ComputeDevice
+from viewsmith.kernels.dispatch import new_rasteriser
 from viewsmith.kernels.formulas.splats.layout import BLOCK, PARAMETER_ROWS, STATE_ROWS
-from viewsmith.kernels.splats import RasterSettings, Target, downscaled, rasteriser
-from viewsmith.kernels.transfer import AsyncReadback, free_bytes
+from viewsmith.kernels.splats import RasterSettings, Target, downscaled
+from viewsmith.kernels.transfer import AsyncReadback
 from viewsmith.methods.contract import Budget, Tensors, TrainingSet
 from viewsmith.methods.splats import check, cloud, densify, initialise
 from viewsmith.methods.splats.config import (
@@ -51,24 +53,23 @@ class TrainState:
 
 class SplatTrainer:
     def __init__(self, data: TrainingSet, budget: Budget, field: SplatField, stored: Tensors) -> None:
-        device = field.parameters.device
+        device = field.device
         self.field, self._data, self._budget = field, data, budget
-        self._state, self._log_gains = stored["state"].to(device), stored["log_gains"].to(torch.float32, copy=True)
+        field.rasteriser.state = stored["state"].to(device.tensors)
+        self._log_gains = stored["log_gains"].to(torch.float32, copy=True)
         numbers = zip(fields(TrainState), stored["course"].tolist(), strict=True)
         self._train_state = TrainState(*(member.type(number) for member, number in numbers))  # type: ignore[operator]
         self._planes = _resident_planes(data.photos, device)
-        self._memory_bytes = free_bytes(device)
+        self._memory_bytes = device.free_bytes()
         self._config = config_for(data, self._train_state.planned_steps, budget.memory_share, self._memory_bytes)
         if budget.memory_share < 1 and len(field.parameters) * BLOCK > self._config.splats:
-            field.parameters, self._state = densify.prune_to(
-                field.rasteriser, field.parameters, self._state, self._config.splats
-            )
+            densify.prune_to(field.rasteriser, self._config.splats)
             self._train_state.first_splats = min(self._train_state.first_splats, self._config.splats)
         self._readback = AsyncReadback()
-        self._places = np.array([photo.camera.position for photo in data.photos])
+        self._places = np.array([camera.position for camera in data.cameras])
 
     def tensors(self) -> Tensors:
-        return _stored(self._state, self._log_gains, self._train_state)
+        return _stored(self.field.rasteriser.state, self._log_gains, self._train_state)
 
     def step(self, progress: float) -> Tensor:
         train_state = self._train_state
@@ -90,7 +91,7 @@ class SplatTrainer:
         """A finished run goes on: it grows from where it stands to the size that suits all of its training."""
         train_state = self._train_state
         train_state.restarts, train_state.began, train_state.rounds = train_state.restarts + 1, -1.0, 0
-        train_state.planned_steps += expected_steps(self._data, self._budget, self._state.device)
+        train_state.planned_steps += expected_steps(self._data, self._budget, self.field.device)
         train_state.first_splats = len(self.field.parameters) * BLOCK
         self._config = config_for(self._data, train_state.planned_steps, self._budget.memory_share, self._memory_bytes)
 
@@ -98,25 +99,16 @@ class SplatTrainer:
         config, field, warmup = self._config, self.field, 1.0
         if self._train_state.restarts:
             warmup, progress = min(1.0, 0.1 + progress / _WARM_UP), _RESTART_FROM + (1 - _RESTART_FROM) * progress
-        camera, dropout_seed = (
-            downscaled(self._data.photos[view].camera, downscale),
-            self._train_state.steps * 7919 % 2**24,
-        )
-        raster = RasterSettings(
-            camera,
-            harmonics_at(progress),
-            _CUTOFF,
-            field.dilation_for(camera),
-            config.keep_probability_at(progress),
-            dropout_seed,
-        )
+        camera, dropout_seed = downscaled(self._data.cameras[view], downscale), self._train_state.steps * 7919 % 2**24
+        dilation, keep_probability = field.dilation_for(camera), config.keep_probability_at(progress)
+        raster = RasterSettings(camera, harmonics_at(progress), _CUTOFF, dilation, keep_probability, dropout_seed)
         rgba, valid, depth = (
-            None if plane is None else plane.to(self._state.device, non_blocking=True) for plane in self._planes[view]
+            None if plane is None else plane.to(field.device.tensors, non_blocking=True) for plane in self._planes[view]
         )
         assert rgba is not None
         loss = config.loss_at(progress, downscale, self._log_gains[view].exp().tolist())
         target, rates = Target(rgba, valid, depth, downscale), config.rates_at(progress, warmup)
-        totals = field.rasteriser.train_step(field.parameters, self._state, raster, target, loss, rates)
+        totals = field.rasteriser.train_step(raster, target, loss, rates)
         totals /= camera.width * camera.height
         if self._data.photographed:
             for arrived, (seen, scale) in self._readback.exchange(totals, (view, loss.scale)):
@@ -141,9 +133,7 @@ class SplatTrainer:
         if train_state.steps // views > math.ceil(train_state.pruned_at / views):
             train_state.pruned_at, least_contribution = train_state.steps, _LEAST_CONTRIBUTION / downscale**2
         wanted = train_state.first_splats + (self._config.splats - train_state.first_splats) * due // _ROUNDS
-        field.parameters, self._state = densify.densify_and_prune(
-            field.rasteriser, field.parameters, self._state, wanted, least_contribution
-        )
+        densify.densify_and_prune(field.rasteriser, wanted, least_contribution)
 
 
 @lru_cache(1)
@@ -151,11 +141,11 @@ def _shuffled(seed: int, epoch: int, count: int) -> list[int]:
     return list(np.random.default_rng([seed, epoch]).permutation(count))
 
 
-def _resident_planes(photos: list[Photo], device: torch.device) -> list[list[Tensor | None]]:
+def _resident_planes(photos: list[Photo], device: ComputeDevice) -> list[list[Tensor | None]]:
     """Photos go to a GPU once if they fill under a third of it, and otherwise one at a time."""
     planes: list[list[np.ndarray | None]] = [[photo.rgba, photo.valid, photo.depth] for photo in photos]
     size = sum(plane.nbytes for each in planes for plane in each if plane is not None)
-    home = device if device.type == "cuda" and 3 * size < free_bytes(device) else "cpu"
+    home = device.tensors if 3 * size < device.free_bytes() else "cpu"
 
     def placed(plane: np.ndarray | None) -> Tensor | None:
         return None if plane is None else torch.from_numpy(np.ascontiguousarray(plane)).to(home)
@@ -167,25 +157,25 @@ def _stored(state: Tensor, log_gains: Tensor, train_state: TrainState) -> Tensor
     return {"state": state, "log_gains": log_gains, "course": torch.tensor(astuple(train_state), dtype=torch.float64)}
 
 
-def warm_up(device: torch.device) -> None:
+def warm_up(device: ComputeDevice) -> None:
     check.small_step(device)
-    if device.type == "cuda":  # It loads each of torch's kernels at first use.
-        parameters, state = (torch.rand(4096, rows, BLOCK, device=device) for rows in (PARAMETER_ROWS, STATE_ROWS))
-        densify.densify_and_prune(rasteriser(device), parameters, state, 5000 * BLOCK, 0.1)
+    if device.is_gpu:  # It loads each of torch's kernels at first use.
+        parameters, state = (torch.rand(4096, rows, BLOCK) for rows in (PARAMETER_ROWS, STATE_ROWS))
+        densify.densify_and_prune(new_rasteriser(device, parameters, state), 5000 * BLOCK, 0.1)
 
 
-def start(data: TrainingSet, budget: Budget, device: torch.device, seed: int) -> SplatTrainer:
+def start(data: TrainingSet, budget: Budget, device: ComputeDevice, seed: int) -> SplatTrainer:
     steps = expected_steps(data, budget, device)
-    config = config_for(data, steps, budget.memory_share, free_bytes(device))
+    config = config_for(data, steps, budget.memory_share, device.free_bytes())
     table = initialise.first_splats(data, math.ceil(config.splats * FIRST_SHARE), seed)
-    sampling_rates = [standard_rate_for(photo.camera) for photo in data.photos]
-    field = SplatField(cloud.to_blocks(table).to(device), (min(sampling_rates), max(sampling_rates)))
+    sampling_rates = [standard_rate_for(camera) for camera in data.cameras]
+    field = SplatField(device, cloud.to_blocks(table), (min(sampling_rates), max(sampling_rates)))
     state = field.parameters.new_zeros(len(field.parameters), STATE_ROWS, BLOCK)
     train_state = TrainState(seed, steps, len(table))
     return SplatTrainer(data, budget, field, _stored(state, torch.zeros(len(data.photos), 3), train_state))
 
 
-def resume(data: TrainingSet, budget: Budget, device: torch.device, field: Tensors, trainer: Tensors) -> SplatTrainer:
+def resume(data: TrainingSet, budget: Budget, device: ComputeDevice, field: Tensors, trainer: Tensors) -> SplatTrainer:
     loaded, state = load_field(field, device), trainer["state"]
     shapes = (len(loaded.parameters), STATE_ROWS, BLOCK), (len(data.photos), 3)
     if state.dtype != torch.float32 or (state.shape, trainer["log_gains"].shape) != shapes:

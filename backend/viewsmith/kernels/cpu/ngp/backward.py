@@ -5,22 +5,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from viewsmith.kernels.cpu.compiler import bind, inlined, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.lanes import lane_numbers, load, load_quads, prefetch, store
+from viewsmith.kernels.cpu.lanes import lane_numbers, load, load_numbers, load_quads, prefetch, store
 from viewsmith.kernels.cpu.ngp import network as net
 from viewsmith.kernels.cpu.ngp.forward import ray_of
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.formulas import marching, volume
+from viewsmith.kernels.formulas.ngp import batch
 from viewsmith.kernels.formulas.ngp.layout import (
     CHOSEN_COLUMNS,
+    CREDIT,
+    DIRECTION,
     FEATURES,
     LEVELS,
+    ORIGIN,
     OUTPUTS,
+    PIXEL_COLUMNS,
+    SAMPLE_COLUMNS,
     BackwardOptions,
     Network,
+    RaySums,
+    Sample,
     Tape,
+    Traced,
 )
 
-_marching, _volume = bind(marching), bind(volume)
+_batch, _marching, _volume = map(bind, (batch, marching, volume))
 
 # A thread's `queue` has a row for each waiting sample: the gradients of its four outputs, then its direction and point.
 _DIRECTION, _POINT, _SLOT = 4, 8, 12
@@ -51,10 +60,13 @@ def _flush(job: tuple, queue: NDArray, first: int, work: NDArray, d_weights: NDA
 
 
 @inlined
-def _enqueue(row: NDArray, ray: NDArray, sample: NDArray, d_pixel: NDArray, boost: float) -> None:
+def _enqueue(row: NDArray, ray: NDArray, distance: float, slot: int, d_outputs: tuple) -> None:
+    for output in range(len(d_outputs)):
+        row[output] = d_outputs[output]
     for axis in range(3):
-        row[axis] = boost * _volume.logit_gradient(sample[axis], sample[5], d_pixel[axis])
-        row[_DIRECTION + axis], row[_POINT + axis] = ray[3 + axis], ray[axis] + sample[3] * ray[3 + axis]
+        row[_DIRECTION + axis] = ray[DIRECTION + axis]
+        row[_POINT + axis] = ray[ORIGIN + axis] + distance * ray[DIRECTION + axis]
+    row[_SLOT] = slot
 
 
 @subroutine
@@ -62,36 +74,37 @@ def _networks_share(
     share: int,
     shares: int,
     job: tuple,
-    traced: tuple,
+    traced: Traced,
+    d_pixels: NDArray,
     options: BackwardOptions,
     queue: NDArray,
     work: NDArray,
     d_weights: NDArray,
 ) -> int:
-    tape = job[2]
-    rays, pixels, last, d_pixels = traced
+    _, _, tape, _ = job
+    rays, pixels, last = traced
     start = share * (len(tape.previous) // shares // LANES * LANES)
     taken, count = 0, 0
     while ray_of(share, shares, taken) < len(rays):
         ray = ray_of(share, shares, taken)
         taken += 1
-        slot, credit, d = last[ray], rays[ray, 7], d_pixels[ray]
+        slot, credit = last[ray], rays[ray, CREDIT]
+        pixel = RaySums(*load_numbers(pixels, ray * PIXEL_COLUMNS, PIXEL_COLUMNS))
+        d_pixel = RaySums(*load_numbers(d_pixels, ray * PIXEL_COLUMNS, PIXEL_COLUMNS))
         behind = weight_behind = moment_behind = np.float32(0)
         while slot >= 0:
-            sample = tape.samples[slot]
-            distance, optical_depth, weight, left = sample[3], sample[4], sample[5], sample[6]
-            place = _volume.normalised_distance(distance)
-            d_weight = d[0] * sample[0] + d[1] * sample[1] + d[2] * sample[2] + d[3] + d[4] * distance + d[5] * place
-            d_weight += options.distortion * _volume.distortion_gradient(
-                weight, place, pixels[ray, 3], pixels[ray, 5], weight_behind, moment_behind
+            sample = Sample(*load_numbers(tape.samples, slot * SAMPLE_COLUMNS, SAMPLE_COLUMNS))
+            weight = sample.weight
+            d_weight, place = _batch.weight_gradient(
+                sample, pixel, d_pixel, weight_behind, moment_behind, options.distortion
             )
             credit, boost = _volume.roulette(credit, weight, options.roulette)
             if boost > 0:
                 prefetch(tape.features, slot * FEATURES)
                 prefetch(tape.features, slot * FEATURES + LANES)
-                row, boost = queue[count % LANES], boost * _volume.gradient_scale(distance, options.fade)
-                _enqueue(row, rays[ray], sample, d, boost)
-                row[3], row[_SLOT] = boost * _volume.log_density_gradient(optical_depth, left, d_weight, behind), slot
+                boost *= _volume.gradient_scale(sample.distance, options.fade)
+                d_outputs = _batch.output_gradients(sample, d_pixel, d_weight, behind, boost)
+                _enqueue(queue[count % LANES], rays[ray], sample.distance, slot, d_outputs)
                 count += 1
                 if count % LANES == 0:
                     _flush(job, queue, start + count - LANES, work, d_weights)
@@ -121,7 +134,8 @@ def backward(
     transposed: NDArray,
     tape: Tape,
     contracted: float,
-    traced: tuple,
+    traced: Traced,
+    d_pixels: NDArray,
     options: BackwardOptions,
     queues: NDArray,
     works: NDArray,
@@ -134,7 +148,7 @@ def backward(
     for share in numba.prange(shares):
         job = network, transposed, tape, contracted
         counts[share] = _networks_share(
-            np.int64(share), shares, job, traced, options, queues[share], works[share], d_weights[share]
+            np.int64(share), shares, job, traced, d_pixels, options, queues[share], works[share], d_weights[share]
         )
     for share in numba.prange(shares):
         for level in range(np.int64(share), LEVELS, shares):

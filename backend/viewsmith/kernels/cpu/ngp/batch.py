@@ -1,27 +1,35 @@
-"""The CPU's `kernels.ngp.TrainStep`: drawing a batch of rays before they are traced, and judging them afterwards."""
+"""Drawing a batch of rays before they are traced, and finding their loss afterwards."""
 
 import numba
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from viewsmith.kernels.cpu.compiler import bind, inlined, kernel, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.ngp import launch as loops
-from viewsmith.kernels.formulas import ray_batch
+from viewsmith.kernels.cpu.lanes import load_numbers
+from viewsmith.kernels.formulas import pixels as pixel_formulas
+from viewsmith.kernels.formulas.ngp import batch as ray_batch
 from viewsmith.kernels.formulas.ngp.layout import (
+    CREDIT,
+    DEPTH_PER_DISTANCE,
+    DIRECTION,
+    ERROR_COUNT,
+    ERROR_SUM,
+    EXPOSURE_TERMS,
+    FAR,
+    IMPORTANCE,
+    JITTER,
+    LOSS_WEIGHT,
+    NEAR,
+    ORIGIN,
     OVERFLOWED,
     PIXEL_COLUMNS,
-    RAY_COLUMNS,
-    BackwardOptions,
     ErrorStats,
-    PixelCache,
+    RaySums,
     StepParams,
-    TrainBuffers,
 )
-from viewsmith.kernels.formulas.ray_batch import TILE_AREA, TILE_SIDE
+from viewsmith.kernels.formulas.pixels import TILE_AREA, TILE_SIDE, PixelCache
 
-_batch = bind(ray_batch)
+_batch, _pixels = map(bind, (ray_batch, pixel_formulas))
 _SHARE = 256  # Rays
 
 
@@ -34,7 +42,6 @@ def _triple(rows: NDArray, row: int) -> tuple:
 def _draw_share(
     share: tuple[int, int], cache: PixelCache, cdf: NDArray, seed: int, rays: NDArray, picks: NDArray, notes: NDArray
 ) -> None:
-    """A ray's `notes` are its two rarities and its depth per distance."""
     tile, last = 0, len(cdf) - 1
     for ray in range(share[0], share[1]):
         offset, within, jitter, credit = _batch.ray_randoms(ray, seed)
@@ -46,80 +53,52 @@ def _draw_share(
             else:
                 reach //= 2
         picks[ray] = tile * TILE_AREA + within
-        notes[ray, 0], notes[ray, 1] = _batch.importance_weight(cdf[tile] - (cdf[tile - 1] if tile else 0.0))
-        rays[ray, 6], rays[ray, 7], rays[ray, 8], rays[ray, 9] = jitter, credit, 0, np.inf
+        notes[ray, IMPORTANCE], notes[ray, LOSS_WEIGHT] = _batch.importance_weight(
+            cdf[tile] - (cdf[tile - 1] if tile else 0.0)
+        )
+        rays[ray, JITTER], rays[ray, CREDIT], rays[ray, NEAR], rays[ray, FAR] = jitter, credit, 0, np.inf
     for ray in range(share[0], share[1]):
         view, top, left = _triple(cache.places, picks[ray] // TILE_AREA)
         within, matrix = picks[ray] % TILE_AREA, cache.matrices[view]
         column, row = np.float32(left + within % TILE_SIDE), np.float32(top + within // TILE_SIDE)
-        unit, notes[ray, 2] = _batch.direction(_triple(matrix, 0), _triple(matrix, 1), _triple(matrix, 2), column, row)
+        unit, notes[ray, DEPTH_PER_DISTANCE] = _pixels.direction(
+            _triple(matrix, 0), _triple(matrix, 1), _triple(matrix, 2), column, row
+        )
         for axis in range(3):
-            rays[ray, axis], rays[ray, 3 + axis] = matrix[3, axis], unit[axis]
+            rays[ray, ORIGIN + axis], rays[ray, DIRECTION + axis] = matrix[3, axis], unit[axis]
 
 
 @parallel_kernel
-def _draw(cache: PixelCache, cdf: NDArray, seed: int, rays: NDArray, picks: NDArray, notes: NDArray) -> None:
+def draw(cache: PixelCache, cdf: NDArray, seed: int, rays: NDArray, picks: NDArray, notes: NDArray) -> None:
     for share in numba.prange((len(rays) + _SHARE - 1) // _SHARE):
         first = np.int64(share) * _SHARE
         _draw_share((first, min(first + _SHARE, len(rays))), cache, cdf, seed, rays, picks, notes)
 
 
 @kernel
-def _loss_backward(cache: PixelCache, stats: ErrorStats, params: StepParams, batch: tuple, d_pixels: NDArray) -> float:
+def loss_backward(cache: PixelCache, stats: ErrorStats, params: StepParams, batch: tuple, d_pixels: NDArray) -> float:
     picks, notes, pixels, last, all_gains, rgba, valid = batch
     depth_weight = np.float32(params.depth_weight if len(cache.depth) else 0)
     all_importance = all_weight = total = 0.0
     for ray in range(len(picks)):
-        all_importance, all_weight = all_importance + notes[ray, 0], all_weight + notes[ray, 1]
+        all_importance, all_weight = all_importance + notes[ray, IMPORTANCE], all_weight + notes[ray, LOSS_WEIGHT]
     for ray in range(len(picks)):
-        tile, pixel, counted = picks[ray] // TILE_AREA, pixels[ray], valid[ray] != 0 and last[ray] != OVERFLOWED
-        view, target = cache.places[tile, 0], _batch.premultiplied(rgba[ray])
+        tile, counted = picks[ray] // TILE_AREA, valid[ray] != 0 and last[ray] != OVERFLOWED
+        pixel = RaySums(*load_numbers(pixels, ray * PIXEL_COLUMNS, PIXEL_COLUMNS))
+        view, target = cache.places[tile, 0], _pixels.premultiplied(rgba[ray])
         gains = _triple(all_gains, view)
         d_colour, d_weight, error = _batch.colour_gradient(pixel, target, _batch.background(ray, params.seed), gains)
-        distance = cache.depth[picks[ray]] / notes[ray, 2] if len(cache.depth) else np.float32(0)
-        d_depth = _batch.depth_gradient(pixel, target[3], distance, params.photographed)
-        share = np.float32(counted * notes[ray, 1] * len(picks) / all_weight)
+        distance = cache.depth[picks[ray]] / notes[ray, DEPTH_PER_DISTANCE] if len(cache.depth) else np.float32(0)
+        d_depth = _batch.depth_gradient(pixel, target.alpha, distance, params.photographed)
+        share = np.float32(counted * notes[ray, LOSS_WEIGHT] * len(picks) / all_weight)
         gradient = _batch.pixel_gradient(d_colour, d_weight, d_depth, depth_weight, share)
         for column in range(PIXEL_COLUMNS):
             d_pixels[ray, column] = gradient[column]
-        stats.errors[0, tile] += counted * error
-        stats.errors[1, tile] += 1
-        total += counted * error * notes[ray, 0]
+        stats.errors[ERROR_SUM, tile] += counted * error
+        stats.errors[ERROR_COUNT, tile] += 1
+        total += counted * error * notes[ray, IMPORTANCE]
         if counted and params.photographed:
             terms = _batch.exposure_terms(pixel, target, gains)
-            for column in range(6):
+            for column in range(EXPOSURE_TERMS):
                 stats.exposure[view, column] += terms[column]
     return total / all_importance
-
-
-class CpuTrainStep:
-    def __init__(self, buffers: TrainBuffers) -> None:
-        self._buffers = buffers
-        self._cache = PixelCache(*(part.numpy() for part in buffers.cache))
-        self._stats = ErrorStats(*(part.numpy() for part in buffers.stats))
-
-    def __call__(self, params: StepParams) -> tuple[Tensor, Tensor]:
-        network, grid, _, _, tape, gradient, _ = self._buffers
-        cache, stats, grid = self._cache, self._stats, grid._replace(step=params.step)
-        params = StepParams(*map(int, params[:2]), *map(float, params[2:]))  # One compilation serves all.
-        rays, pixels, d_pixels = (
-            torch.empty(params.rays, size) for size in (RAY_COLUMNS, PIXEL_COLUMNS, PIXEL_COLUMNS)
-        )
-        picks, notes = np.empty(params.rays, np.int64), np.empty((params.rays, 3), np.float32)
-        last = torch.empty(params.rays, dtype=torch.int32)
-        _draw(cache, stats.cdf, params.seed, rays.numpy(), picks, notes)
-        samples = loops.trace(network, grid, rays, tape, pixels, last)
-        # Fetched in loops of their own, the pixels' cache misses overlap.
-        batch = (
-            picks,
-            notes,
-            pixels.numpy(),
-            last.numpy(),
-            np.exp(stats.log_gains),
-            cache.rgba[picks],
-            cache.valid[picks],
-        )
-        error = _loss_backward(cache, stats, params, batch, d_pixels.numpy())
-        options = BackwardOptions(params.distortion, params.roulette, params.fade)
-        loops.backward(network, grid, tape, (rays, pixels, last, d_pixels), options, gradient)
-        return torch.tensor(error, dtype=torch.float32), samples

@@ -8,13 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from viewsmith.kernels.cpu.compiler import bind, inlined, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.lanes import bits, get, lane_numbers, load, load_quads, pick, store, store_quads
+from viewsmith.kernels.cpu.lanes import (
+    bits,
+    get,
+    lane_numbers,
+    load,
+    load_numbers,
+    load_quads,
+    pick,
+    store,
+    store_quads,
+)
 from viewsmith.kernels.cpu.ngp import network as net
 from viewsmith.kernels.cpu.ops import LANES, maximum, minimum, to_float, where
 from viewsmith.kernels.formulas import marching, volume
 from viewsmith.kernels.formulas.ngp.layout import (
+    DIRECTION,
     FEATURES,
+    JITTER,
     NO_SAMPLE,
+    ORIGIN,
     OVERFLOWED,
     PIXEL_COLUMNS,
     RAY_COLUMNS,
@@ -22,12 +35,14 @@ from viewsmith.kernels.formulas.ngp.layout import (
     Marching,
     Network,
     Tape,
+    Traced,
 )
 
 _marching, _volume = bind(marching), bind(volume)
 
-# Rows of a thread's `state`, each with a value for every lane. The first PIXEL_COLUMNS are the pixel's sums.
-_TRANSMITTANCE, _DISTANCE, _NEXT, _LEAVE, _U, _V, _W, _DX, _DY, _DZ, _SPANS = range(6, 17)
+# Rows of a thread's `state`, each with a value for every lane. The first are its `RaySums`.
+_RED, _GREEN, _BLUE, _ALPHA, _DISTANCE_SUM, _NORMALISED_SUM = range(PIXEL_COLUMNS)
+_TRANSMITTANCE, _DISTANCE, _NEXT, _LEAVE, _U, _V, _W, _DX, _DY, _DZ, _SPANS = range(PIXEL_COLUMNS, PIXEL_COLUMNS + 11)
 # Rows of a thread's `links`.
 _RAY, _LAST = range(2)
 _IDLE = -1
@@ -50,9 +65,9 @@ def _approach(rays: NDArray, first: int, grid: Marching, spans: NDArray) -> None
     side, step, contracted = np.int32(len(grid.clearance)), np.float32(grid.step), np.float32(grid.contracted)
     for start in range(0, _RUN, LANES):
         rows = minimum(lane_numbers() + start, len(rays) - 1 - first) * RAY_COLUMNS
-        ox, oy, oz, dx = load_quads(rays, first * RAY_COLUMNS, rows)
-        dy, dz, jitter, _ = load_quads(rays, first * RAY_COLUMNS + 4, rows)
-        _, _, near, far = load_quads(rays, first * RAY_COLUMNS + 6, rows)
+        ox, oy, oz, dx = load_quads(rays, first * RAY_COLUMNS + ORIGIN, rows)
+        dy, dz, jitter, _ = load_quads(rays, first * RAY_COLUMNS + DIRECTION + 1, rows)
+        _, _, near, far = load_quads(rays, first * RAY_COLUMNS + JITTER, rows)
         enter, leave = _marching.span(ox, oy, oz, dx, dy, dz, contracted)
         distance, leave = maximum(enter, near) + jitter * step, minimum(leave, far)
         going = distance < leave
@@ -73,14 +88,14 @@ def _start(ray: NDArray, distance: float, leave: float, state: NDArray, lane: in
         state[row, lane] = 0
     state[_TRANSMITTANCE, lane] = 1
     state[_NEXT, lane], state[_LEAVE, lane] = distance, leave
-    state[_DX, lane], state[_DY, lane], state[_DZ, lane] = ray[3], ray[4], ray[5]
+    state[_DX, lane], state[_DY, lane], state[_DZ, lane] = load_numbers(ray, DIRECTION, 3)
 
 
 @inlined
 def _advance(ray: NDArray, grid: Marching, state: NDArray, lane: int) -> bool:
     """Move a lane to its ray's next sample in an occupied cell, if there is one."""
     side, step = np.int32(len(grid.clearance)), np.float32(grid.step)
-    ox, oy, oz, dx, dy, dz = ray[0], ray[1], ray[2], ray[3], ray[4], ray[5]
+    ox, oy, oz, dx, dy, dz = load_numbers(ray, ORIGIN, 6)
     distance = state[_NEXT, lane]
     while distance < state[_LEAVE, lane]:
         u, v, w, outness = _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, grid.contracted)
@@ -113,12 +128,12 @@ def _evaluate(network: Network, step: float, tape: Tape, slot: int, state: NDArr
     distance, transmittance = load(state, _DISTANCE * LANES), load(state, _TRANSMITTANCE * LANES)
     weight, left = _volume.absorb(transmittance, optical_depth)
     store(state, _TRANSMITTANCE * LANES, left)
-    _add(state, 0, weight * red)
-    _add(state, 1, weight * green)
-    _add(state, 2, weight * blue)
-    _add(state, 3, weight)
-    _add(state, 4, weight * distance)
-    _add(state, 5, weight * _volume.normalised_distance(distance))
+    _add(state, _RED, weight * red)
+    _add(state, _GREEN, weight * green)
+    _add(state, _BLUE, weight * blue)
+    _add(state, _ALPHA, weight)
+    _add(state, _DISTANCE_SUM, weight * distance)
+    _add(state, _NORMALISED_SUM, weight * _volume.normalised_distance(distance))
     rows = lane_numbers() * SAMPLE_COLUMNS
     store_quads(tape.samples, slot * SAMPLE_COLUMNS, rows, (red, green, blue, distance))
     store_quads(tape.samples, slot * SAMPLE_COLUMNS + 4, rows, (optical_depth, weight, left, left))
@@ -169,16 +184,14 @@ def trace(
     grid: Marching,
     tape: Tape,
     recording: bool,
-    rays: NDArray,
-    pixels: NDArray,
-    last: NDArray,
+    traced: Traced,
     states: NDArray,
     links: NDArray,
     works: NDArray,
     counts: NDArray,
 ) -> None:
     for share in numba.prange(len(works)):
-        job = network, grid, tape, rays, pixels, last
+        job = network, grid, tape, traced.rays, traced.pixels, traced.last
         counts[share] = _trace_share(
             np.int64(share), len(works), job, recording, states[share], links[share], works[share]
         )

@@ -1,4 +1,4 @@
-"""Launches the hash-grid field's loops on the CPU. `viewsmith.kernels.ngp` says what each does."""
+"""Launches the hash-grid field's loops on the CPU. `kernels.dispatch` says what each does."""
 
 from typing import Any
 
@@ -10,19 +10,29 @@ from viewsmith.kernels.cpu import optimiser
 from viewsmith.kernels.cpu.compiler import thread_count
 from viewsmith.kernels.cpu.memory import aligned_zeros
 from viewsmith.kernels.cpu.ngp import backward as ngp_backward
-from viewsmith.kernels.cpu.ngp import forward
+from viewsmith.kernels.cpu.ngp import batch, forward
 from viewsmith.kernels.cpu.ngp.network import TRANSPOSING, WORK_SIZE
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.formulas.ngp.layout import (
     FEATURES,
+    NOTE_COLUMNS,
     OUTPUTS,
+    PIXEL_COLUMNS,
+    RAY_COLUMNS,
     SAMPLE_COLUMNS,
     WEIGHTS,
     BackwardOptions,
+    ErrorStats,
     Marching,
     Network,
+    StepParams,
     Tape,
+    Traced,
+    TrainBuffers,
 )
+from viewsmith.kernels.formulas.pixels import PixelCache
+
+LOOKUP_TYPE = torch.float32
 
 
 def _arrays(fields: Any) -> Any:
@@ -33,7 +43,7 @@ def _shares(tape: Tape) -> int:
     return max(1, min(thread_count(), len(tape.previous) // LANES))
 
 
-def trace(network: Network, grid: Marching, rays: Tensor, tape: Tape | None, pixels: Tensor, last: Tensor) -> Tensor:
+def trace(network: Network, grid: Marching, traced: Traced, tape: Tape | None) -> Tensor:
     if tape is None:
         slots = thread_count() * LANES
         features, samples = aligned_zeros(slots, FEATURES), aligned_zeros(slots, SAMPLE_COLUMNS)
@@ -47,7 +57,7 @@ def trace(network: Network, grid: Marching, rays: Tensor, tape: Tape | None, pix
         aligned_zeros(shares, 2, LANES, dtype=np.int32),
     )
     forward.trace(
-        _arrays(network), _arrays(grid), arrays, tape is not None, rays.numpy(), pixels.numpy(), last.numpy(),
+        _arrays(network), _arrays(grid), arrays, tape is not None, _arrays(traced),
         states, links, aligned_zeros(shares, WORK_SIZE), counts,
     )  # fmt: skip
     return torch.tensor(counts.sum())
@@ -57,7 +67,8 @@ def backward(
     network: Network,
     grid: Marching,
     tape: Tape,
-    traced: tuple[Tensor, ...],
+    traced: Traced,
+    d_pixels: Tensor,
     options: BackwardOptions,
     gradient: Network,
 ) -> None:
@@ -65,7 +76,7 @@ def backward(
     transposed = np.take(network.weights.numpy(), TRANSPOSING, out=aligned_zeros(WEIGHTS))
     d_weights = aligned_zeros(shares, WEIGHTS)
     ngp_backward.backward(
-        _arrays(network), transposed, _arrays(tape), np.float32(grid.contracted), tuple(part.numpy() for part in traced),
+        _arrays(network), transposed, _arrays(tape), np.float32(grid.contracted), _arrays(traced), d_pixels.numpy(),
         _arrays(options), aligned_zeros(shares, LANES, OUTPUTS), aligned_zeros(shares, WORK_SIZE),
         np.zeros(shares, np.int64), d_weights, gradient.table.numpy(),
     )  # fmt: skip
@@ -81,3 +92,29 @@ def densities(network: Network, points: Tensor) -> Tensor:
 
 def adam_step(tensors: tuple[Tensor, ...], rate: float, beta1: float, beta2: float) -> None:
     optimiser.adam_step(*(tensor.numpy() for tensor in tensors), rate, beta1, beta2)
+
+
+class TrainStep:
+    def __init__(self, buffers: TrainBuffers) -> None:
+        self._buffers = buffers
+        self._cache = PixelCache(*(part.numpy() for part in buffers.cache))
+        self._stats = ErrorStats(*(part.numpy() for part in buffers.stats))
+
+    def __call__(self, params: StepParams) -> tuple[Tensor, Tensor]:
+        network, grid, _, _, tape, gradient, _ = self._buffers
+        cache, stats, grid = self._cache, self._stats, grid._replace(step=params.step)
+        params = StepParams(*map(int, params[:2]), *map(float, params[2:]))  # One compilation serves all.
+        rays, pixels, d_pixels = (
+            torch.empty(params.rays, size) for size in (RAY_COLUMNS, PIXEL_COLUMNS, PIXEL_COLUMNS)
+        )
+        picks, notes = np.empty(params.rays, np.int64), np.empty((params.rays, NOTE_COLUMNS), np.float32)
+        last = torch.empty(params.rays, dtype=torch.int32)
+        batch.draw(cache, stats.cdf, params.seed, rays.numpy(), picks, notes)
+        samples = trace(network, grid, Traced(rays, pixels, last), tape)
+        # Fetched in loops of their own, the pixels' cache misses overlap.
+        rgba, valid = cache.rgba[picks], cache.valid[picks]
+        drawn = picks, notes, pixels.numpy(), last.numpy(), np.exp(stats.log_gains), rgba, valid
+        error = batch.loss_backward(cache, stats, params, drawn, d_pixels.numpy())
+        options = BackwardOptions(params.distortion, params.roulette, params.fade)
+        backward(network, grid, tape, Traced(rays, pixels, last), d_pixels, options, gradient)
+        return torch.tensor(error, dtype=torch.float32), samples

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from viewsmith.kernels.cpu.compiler import bind, inlined, subroutine
-from viewsmith.kernels.cpu.lanes import add_quads, full, lane_numbers, load, load_quads, store_quads
+from viewsmith.kernels.cpu.lanes import add_quads, full, lane_numbers, load, load_numbers, load_quads, store_quads
 from viewsmith.kernels.cpu.matmul import product
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.formulas import harmonics
@@ -62,7 +62,7 @@ _back_to_features = product((LANES, HIDDEN, FEATURES), "store")
 def encode(network: Network, x: Any, y: Any, z: Any, features: NDArray, at: int) -> None:
     """Write the features of sixteen points as rows of `features`, from element `at` on."""
     for level in range(LEVELS):
-        resolution, first, entries = network.levels[level, 0], network.levels[level, 1], network.levels[level, 2]
+        resolution, first, entries = load_numbers(network.levels, 3 * level, 3)
         a = b = c = d = full(0)
         for which in range(8):
             entry, weight = _hash_grid.corner(x, y, z, which, resolution, entries)
@@ -74,10 +74,11 @@ def encode(network: Network, x: Any, y: Any, z: Any, features: NDArray, at: int)
 @inlined
 def encode_backward(levels: NDArray, level: int, block: NDArray, at: int, d_table: NDArray) -> None:
     """Add one level's gradient from a block of rows of lanes: FEATURES gradients, then x, y and z."""
-    x, y, z = load(block, at + 32 * LANES), load(block, at + 33 * LANES), load(block, at + 34 * LANES)
+    point = at + FEATURES * LANES
+    x, y, z = load(block, point), load(block, point + LANES), load(block, point + 2 * LANES)
     at += level * 4 * LANES
     a, b, c, d = load(block, at), load(block, at + LANES), load(block, at + 2 * LANES), load(block, at + 3 * LANES)
-    resolution, first, entries = levels[level, 0], levels[level, 1], levels[level, 2]
+    resolution, first, entries = load_numbers(levels, 3 * level, 3)
     for which in range(8):
         entry, weight = _hash_grid.corner(x, y, z, which, resolution, entries)
         add_quads(d_table, first * 4, entry * 4, (weight * a, weight * b, weight * c, weight * d))

@@ -45,18 +45,6 @@ def store_rows(_: Any, array: Any, offset: Any, rows: Any) -> Any:
     return types.none(array, offset, rows), generate
 
 
-@intrinsic(prefer_literal=True)
-def load_numbers(_: Any, array: Any, offset: Any, count: Any) -> Any:
-    """A constant `count` of consecutive scalars, as a tuple."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = address(context, builder, signature, values)
-        numbers = [builder.load(builder.gep(start, [_LONG(index)])) for index in range(count.literal_value)]
-        return context.make_tuple(builder, signature.return_type, numbers)
-
-    return types.UniTuple(array.dtype, count.literal_value)(array, offset, count), generate
-
-
 @intrinsic
 def totals(_: Any, rows: Any) -> Any:
     """Lane i of the result is the sum of `rows[i]`; lanes beyond the rows hold zero."""

@@ -10,19 +10,27 @@ import numba
 
 from viewsmith.kernels.cpu import lanes, ops
 from viewsmith.kernels.cpu.compiler import bind, inlined, kernel, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.lanes import get, put
+from viewsmith.kernels.cpu.lanes import get, load_numbers, put
 from viewsmith.kernels.cpu.splats import lanes as splat_lanes
-from viewsmith.kernels.cpu.splats.lanes import load_numbers, load_rows
-from viewsmith.kernels.formulas import harmonics, vectors
+from viewsmith.kernels.cpu.splats.lanes import load_rows
 from viewsmith.kernels.formulas.splats import colour as splat_colour
 from viewsmith.kernels.formulas.splats import projection
-from viewsmith.kernels.formulas.splats.layout import BLOCK, HARMONICS, PARAMETER_ROWS, PROJECTED
+from viewsmith.kernels.formulas.splats.layout import (
+    BLOCK,
+    CAMERA_NUMBERS,
+    GEOMETRY_ROWS,
+    HARMONICS,
+    PARAMETER_ROWS,
+    PROJECTED,
+)
 
 TILE_BITS = 5
 TILE = 1 << TILE_BITS
 BATCH = 64  # Blocks that a thread claims at a time
+# Places in a `raster` array, after the camera's numbers
+FUNCTION_COUNT, _KEEP_PROBABILITY, _DROPOUT_SEED = range(CAMERA_NUMBERS, CAMERA_NUMBERS + 3)
 
-_harmonics, _colour, _projection, _vectors = map(bind, (harmonics, splat_colour, projection, vectors))
+_colour, _projection = map(bind, (splat_colour, projection))
 
 
 class Intersections(NamedTuple):
@@ -34,16 +42,13 @@ class Intersections(NamedTuple):
 
 
 @inlined
-def load_raster(raster: Any) -> Any:
-    """The formulas' camera, the number of harmonics, the share of splats kept, and the seed that draws them."""
-    rows = load_numbers(raster, 0, 23)
-    return (rows[0:4], rows[4:8], rows[8:12], rows[12:16], rows[16:20]), int(rows[20]), rows[21], int(rows[22])
+def load_camera(raster: Any) -> Any:
+    return _projection.pinhole_of(load_numbers(raster, 0, CAMERA_NUMBERS))
 
 
 @inlined
 def load_geometry(parameters: Any, block: int) -> Any:
-    rows = load_rows(parameters, block * PARAMETER_ROWS * BLOCK, 11)
-    return rows[0:3], rows[3:6], rows[6:10], rows[10]
+    return _projection.geometry_of(load_rows(parameters, block * PARAMETER_ROWS * BLOCK, GEOMETRY_ROWS))
 
 
 @inlined
@@ -59,33 +64,35 @@ def harmonic_offset(block: int, function: int) -> int:
 
 
 @inlined
-def sum_harmonics(parameters: Any, block: int, basis: Any, count: int) -> Any:
-    total = _vectors.scaled(load_rows(parameters, harmonic_offset(block, 0), 3), basis[0])
-    for function in range(1, 16):
-        if function < count:
-            coefficients = load_rows(parameters, harmonic_offset(block, function), 3)
-            total = _vectors.plus_scaled(total, coefficients, basis[function])
-    return total
+def load_harmonics(parameters: Any, block: int, count: int) -> Any:
+    """Those of degrees past `count` functions are zero, and are not read."""
+    three = lanes.full(0), lanes.full(0), lanes.full(0)
+    nine = three + three + three
+    first = load_rows(parameters, harmonic_offset(block, 1), 9) if count > 1 else nine
+    second = load_rows(parameters, harmonic_offset(block, 4), 15) if count > 4 else nine + three + three
+    third = load_rows(parameters, harmonic_offset(block, 9), 21) if count > 9 else nine + nine + three
+    return load_rows(parameters, harmonic_offset(block, 0), 3) + first + second + third
 
 
 @subroutine
 def _project_block(block: int, parameters: Any, raster: Any, projected: Any, spans: Any) -> int:
-    (camera, count, keep_probability, seed), geometry = load_raster(raster), load_geometry(parameters, block)
+    camera, geometry, count = load_camera(raster), load_geometry(parameters, block), int(get(raster, FUNCTION_COUNT))
     prefetch_rows(parameters, block + 1, 0, HARMONICS + 3 * count)
-    visible, shape, box = _projection.footprint(geometry, camera)
-    visible &= _projection.is_kept(lanes.lane_numbers() + block * BLOCK, seed, keep_probability)
+    visible, shape, depth, box = _projection.footprint(geometry, camera)
+    seed = int(get(raster, _DROPOUT_SEED))
+    visible &= _projection.is_kept(lanes.lane_numbers() + block * BLOCK, seed, get(raster, _KEEP_PROBABILITY))
     if not lanes.bits(visible):
         return 0
-    unit, _ = _colour.direction(geometry[0], camera)
-    usable, colour = _colour.shown(sum_harmonics(parameters, block, _harmonics.basis(*unit), count))
+    usable, colour = _colour.seen_from(camera, geometry.position, load_harmonics(parameters, block, count))
     start, offsets, unused = block * BLOCK * PROJECTED, lanes.lane_numbers() * PROJECTED, lanes.full(0)
-    lanes.store_quads(projected, start, offsets, shape[:4])
-    lanes.store_quads(projected, start + 4, offsets, (shape[4], shape[5], shape[6], unused))
+    lanes.store_quads(projected, start, offsets, (shape.x, shape.y, shape.p, shape.q))
+    lanes.store_quads(projected, start + 4, offsets, (shape.r, shape.log2_opacity, depth, unused))
     lanes.store_quads(projected, start + 8, offsets, (colour[0], colour[1], colour[2], unused))
-    left, top = ops.to_int(box[0]) >> TILE_BITS, ops.to_int(box[2]) >> TILE_BITS
-    columns = ops.where(visible & usable, (ops.to_int(box[1]) >> TILE_BITS) - left + 1, 0)
-    rows = ops.where(visible & usable, (ops.to_int(box[3]) >> TILE_BITS) - top + 1, 0)
-    lanes.store(spans, block * 3 * BLOCK, top * ((int(camera[4][0]) + TILE - 1) >> TILE_BITS) + left)
+    first_x, last_x, first_y, last_y = box
+    left, top = ops.to_int(first_x) >> TILE_BITS, ops.to_int(first_y) >> TILE_BITS
+    columns = ops.where(visible & usable, (ops.to_int(last_x) >> TILE_BITS) - left + 1, 0)
+    rows = ops.where(visible & usable, (ops.to_int(last_y) >> TILE_BITS) - top + 1, 0)
+    lanes.store(spans, block * 3 * BLOCK, top * ((int(camera.width) + TILE - 1) >> TILE_BITS) + left)
     lanes.store(spans, (block * 3 + 1) * BLOCK, columns)
     lanes.store(spans, (block * 3 + 2) * BLOCK, columns * rows)
     pairs = 0

@@ -1,7 +1,6 @@
 """The CPU's `kernels.splats.Rasteriser`: the buffers, and the order in which the loops run."""
 
 import math
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,8 @@ from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.cpu.splats import blend, order, projection, update
 from viewsmith.kernels.cpu.splats.blend import Scratch, TrainBuffers
 from viewsmith.kernels.cpu.splats.projection import TILE, Intersections
-from viewsmith.kernels.formulas.splats.layout import BLOCK, PROJECTED, SUMS_STRIDE
-from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target
+from viewsmith.kernels.formulas.splats.layout import BLOCK, PROJECTED, SUMS_STRIDE, LossWeights, OptimiserParams
+from viewsmith.kernels.splats import RasterSettings, Target
 
 _NO_FLOATS = np.empty((0, 0), np.float32)
 _NO_TRAINING = TrainBuffers(
@@ -26,32 +25,31 @@ _NO_TRAINING = TrainBuffers(
 
 def _numbers(raster: RasterSettings) -> NDArray[np.float32]:
     return np.array(
-        [*chain(*raster.numbers()), raster.harmonics, raster.keep_probability, raster.dropout_seed], np.float32
+        [*raster.camera_numbers(), raster.harmonics, raster.keep_probability, raster.dropout_seed], np.float32
     )
 
 
+def _gathered(blocks: Tensor, indices: Tensor) -> Tensor:
+    taken = aligned_zeros(len(indices) // BLOCK, *blocks.shape[1:])
+    update.gather(blocks.numpy(), indices.to(torch.int32).numpy(), taken)
+    return torch.from_numpy(taken)
+
+
 class CpuRasteriser:
-    def __init__(self) -> None:
+    def __init__(self, parameters: Tensor, state: Tensor) -> None:
+        self.parameters, self.state = parameters, state
         self._buffers: dict[str, NDArray[Any]] = {}
         self._fragment_room = 16 * blend.FRAGMENT_MARGIN
 
-    def render(self, parameters: Tensor, raster: RasterSettings) -> tuple[Tensor, Tensor]:
+    def render(self, raster: RasterSettings) -> tuple[Tensor, Tensor]:
         height, width = raster.camera.height, raster.camera.width
         rgba, depth = aligned_zeros(height * width + 1, 4), aligned_zeros(height * width + 1, 1)
-        projected, pairs = self._project(parameters.numpy(), raster)
+        projected, pairs = self._project(self.parameters.numpy(), raster)
         self._blend(projected, pairs, raster, _NO_TRAINING, rgba, depth)
         return torch.from_numpy(rgba[:-1]).view(height, width, 4), torch.from_numpy(depth[:-1]).view(height, width)
 
-    def train_step(
-        self,
-        parameters: Tensor,
-        state: Tensor,
-        raster: RasterSettings,
-        target: Target,
-        loss: LossWeights,
-        rates: OptimiserParams,
-    ) -> Tensor:
-        blocks = parameters.numpy()
+    def train_step(self, raster: RasterSettings, target: Target, loss: LossWeights, rates: OptimiserParams) -> Tensor:
+        blocks = self.parameters.numpy()
         projected, pairs = self._project(blocks, raster)
         buffers = TrainBuffers(
             target.rgba.numpy().view(np.int32)[..., 0],
@@ -62,13 +60,11 @@ class CpuRasteriser:
             self._buffer("tile totals", (len(pairs.tile_starts) - 1, LANES)),
         )
         self._blend(projected, pairs, raster, buffers, _NO_FLOATS, _NO_FLOATS)
-        self._update(blocks, state.numpy(), raster, rates, pairs, buffers.pair_sums)
+        self._update(blocks, self.state.numpy(), raster, rates, pairs, buffers.pair_sums)
         return torch.from_numpy(buffers.tile_totals.sum(0)[:4])
 
-    def gather(self, blocks: Tensor, indices: Tensor) -> Tensor:
-        taken = aligned_zeros(len(indices) // BLOCK, *blocks.shape[1:])
-        update.gather(blocks.numpy(), indices.to(torch.int32).numpy(), taken)
-        return torch.from_numpy(taken)
+    def select(self, indices: Tensor) -> None:
+        self.parameters, self.state = _gathered(self.parameters, indices), _gathered(self.state, indices)
 
     def _buffer(self, name: str, shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
         """Uninitialised, and with a vector's room after its end."""
@@ -106,7 +102,7 @@ class CpuRasteriser:
         depth: NDArray[Any],
     ) -> None:
         threads, counts = thread_count(), np.diff(pairs.tile_starts)
-        frame = np.concatenate([[raster.camera.width, raster.camera.height], np.arange(len(counts))])
+        size = blend.Size(int(raster.camera.width), int(raster.camera.height))
         entry_room = (int(counts.max()) // LANES + 2) * LANES
         while True:
             scratch = Scratch(
@@ -114,12 +110,12 @@ class CpuRasteriser:
                 self._buffer("entries", (threads, order.ENTRY_ROWS, entry_room), np.int32),
                 self._buffer("buckets", (threads, 3 * order.BUCKETS), np.int32),
                 self._buffer("listed", (threads, blend.FRAGMENT_MARGIN), np.int32),
-                self._buffer("strokes", (threads, self._fragment_room), np.int32),
+                self._buffer("fragments", (threads, self._fragment_room), np.int32),
                 self._buffer("alphas", (threads, self._fragment_room * LANES)),
             )
             queue = np.zeros(2, np.int64)
-            blend.blend(projected, pairs, frame, np.float32(raster.cutoff), scratch, buffers, rgba, depth, queue)
-            if not queue[1]:
+            blend.blend(projected, pairs, size, np.float32(raster.cutoff), scratch, buffers, rgba, depth, queue)
+            if not queue[blend.OUT_OF_ROOM]:
                 return
             self._fragment_room *= 4
 

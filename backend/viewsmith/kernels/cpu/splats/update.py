@@ -6,34 +6,42 @@ import numba
 
 from viewsmith.kernels.cpu import lanes, ops
 from viewsmith.kernels.cpu.compiler import bind, inlined, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.lanes import get
+from viewsmith.kernels.cpu.lanes import get, load_numbers
 from viewsmith.kernels.cpu.splats import lanes as splat_lanes
-from viewsmith.kernels.cpu.splats.lanes import load_numbers, load_rows, store_rows
+from viewsmith.kernels.cpu.splats.lanes import load_rows, store_rows
 from viewsmith.kernels.cpu.splats.projection import (
     BATCH,
+    FUNCTION_COUNT,
     Intersections,
     harmonic_offset,
+    load_camera,
     load_geometry,
-    load_raster,
+    load_harmonics,
     prefetch_rows,
-    sum_harmonics,
 )
-from viewsmith.kernels.formulas import harmonics, vectors
-from viewsmith.kernels.formulas.splats import colour, descent, projection
+from viewsmith.kernels.formulas.splats import descent
 from viewsmith.kernels.formulas.splats.layout import (
     ABSGRAD,
     BIAS_CORRECTION,
     BLOCK,
     EXP_AVG,
     EXP_AVG_SQ,
+    FUNCTIONS,
+    GEOMETRY_ROWS,
     HARMONICS,
+    MOMENTS,
+    OPTIMISER_NUMBERS,
     PARAMETER_ROWS,
     STATE_ROWS,
+    STATS,
+    SUMS,
     SUMS_STRIDE,
+    DensifyStats,
+    OptimiserParams,
+    Sums,
 )
 
-_harmonics, _colour, _descent = map(bind, (harmonics, colour, descent))
-_projection, _vectors = map(bind, (projection, vectors))
+_descent = bind(descent)
 
 
 @inlined
@@ -56,60 +64,45 @@ def _collect(block: int, pairs: Intersections, pair_sums: Any, scratch: Any) -> 
 
 @subroutine
 def _update_block(block: int, parameters: Any, state: Any, raster: Any, rate_numbers: Any, scratch: Any) -> None:
-    sums = splat_lanes.transposed(load_rows(scratch, 0, 16))
-    camera, count, _, _ = load_raster(raster)
-    geometry, rates = load_geometry(parameters, block), load_numbers(rate_numbers, 0, 12)
+    sums = Sums(*splat_lanes.transposed(load_rows(scratch, 0, SUMS_STRIDE))[:SUMS])
+    rates, count = OptimiserParams(*load_numbers(rate_numbers, 0, OPTIMISER_NUMBERS)), int(get(raster, FUNCTION_COUNT))
+    geometry, shows = load_geometry(parameters, block), sums.contribution > 0.0
     prefetch_rows(state, block, 0, STATE_ROWS)
-    shows, seen = sums[11] > 0.0, _projection.project(geometry, camera)
-
-    unit, nearness = _colour.direction(geometry[0], camera)
-    basis, slopes = _harmonics.basis(*unit), _colour.basis_slopes(*unit)
-    d_colour = _colour.unclamped(sum_harmonics(parameters, block, basis, count), sums[6:9])
-    d_direction = slopes[0]
-    for function in range(1, 16):
-        if function < count:
-            d_log_alpha = _vectors.dot(load_rows(parameters, harmonic_offset(block, function), 3), d_colour)
-            d_direction = _vectors.plus_scaled(d_direction, slopes[function], d_log_alpha)
-    through_colour = _colour.position_gradient(unit, nearness, d_direction)
-    d_geometry = _projection.gradients(seen, camera, sums)
-    store_rows(scratch, 0, _descent.flattened(seen, d_geometry, through_colour, d_colour))
+    coefficients = load_harmonics(parameters, block, count)
+    projected, gradients, basis, d_colour = _descent.backward(geometry, coefficients, load_camera(raster), sums)
+    store_rows(scratch, 0, gradients)
 
     prefetch_rows(parameters, block + 1, 0, HARMONICS + 3 * count)
     own = block * STATE_ROWS * BLOCK
-    bias_correction = _descent.bias_corrected(lanes.load(state, own + BIAS_CORRECTION * BLOCK), shows, rates)
-    lanes.store(state, own + BIAS_CORRECTION * BLOCK, bias_correction)
-    tallies = load_rows(state, own + ABSGRAD * BLOCK, 3)
-    store_rows(state, own + ABSGRAD * BLOCK, _descent.densify_stats(tallies, seen, sums, shows))
-    for row in range(0, 13 * BLOCK, BLOCK):
+    correction = _descent.bias_correction(lanes.load(state, own + BIAS_CORRECTION * BLOCK), shows, rates)
+    lanes.store(state, own + BIAS_CORRECTION * BLOCK, correction)
+    stats = DensifyStats(*load_rows(state, own + ABSGRAD * BLOCK, STATS))
+    store_rows(state, own + ABSGRAD * BLOCK, _descent.densify_stats(stats, projected, sums, shows))
+    for row in range(0, MOMENTS * BLOCK, BLOCK):
         means, squares = own + EXP_AVG * BLOCK + row, own + EXP_AVG_SQ * BLOCK + row
         move, mean, square = _descent.unit_step(
-            lanes.load(scratch, row),
-            lanes.load(state, means),
-            lanes.load(state, squares),
-            shows,
-            bias_correction,
-            rates,
+            lanes.load(scratch, row), lanes.load(state, means), lanes.load(state, squares), shows, correction, rates
         )
         lanes.store(scratch, row, move)
         lanes.store(state, means, mean)
         lanes.store(state, squares, square)
 
-    moves = load_rows(scratch, 0, 13)
-    moved = _descent.moved(geometry, seen, moves, rates)
-    for row in range(11):
+    moves = _descent.descent_of(load_rows(scratch, 0, MOMENTS))
+    moved = _descent.moved(geometry, projected, moves, rates)
+    for row in range(GEOMETRY_ROWS):
         at = (block * PARAMETER_ROWS + row) * BLOCK
         lanes.store(parameters, at, ops.where(shows, moved[row], lanes.load(parameters, at)))
-    for channel in range(3):
-        at = harmonic_offset(block, 0) + channel * BLOCK
-        lanes.store(parameters, at, lanes.load(parameters, at) + moves[10 + channel] * rates[5])
-        square = lanes.load(state, own + (EXP_AVG_SQ + 10 + channel) * BLOCK)
-        move = _descent.harmonic_move(d_colour[channel], square, shows, bias_correction, rates)
-        for function in range(1, 16):
-            if function < count:
-                at = harmonic_offset(block, function) + channel * BLOCK
-                old = lanes.load(parameters, at)
-                new = _descent.moved_harmonic(old, basis[function], move, rates)
-                lanes.store(parameters, at, ops.where(shows, new, old))
+    at = harmonic_offset(block, 0)
+    store_rows(parameters, at, _descent.moved_dc(load_rows(parameters, at, 3), moves, rates))
+    exp_avg_sq = _descent.descent_of(load_rows(state, own + EXP_AVG_SQ * BLOCK, MOMENTS))
+    rest_moves = _descent.rest_moves(d_colour, exp_avg_sq, shows, correction, rates)
+    for function in range(1, FUNCTIONS):
+        if function < count:
+            at = harmonic_offset(block, function)
+            old = load_rows(parameters, at, 3)
+            new = _descent.moved_rest(old, basis[function], rest_moves, rates)
+            for channel in range(3):
+                lanes.store(parameters, at + channel * BLOCK, ops.where(shows, new[channel], old[channel]))
 
 
 @subroutine

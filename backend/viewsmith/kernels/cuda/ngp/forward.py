@@ -4,6 +4,8 @@ A run of four lanes follows a ray, four samples a round, and takes the next from
 A step lasts as long as its longest ray, which one sample a round would draw out while most of the GPU stood idle.
 """
 
+from typing import Any, NamedTuple
+
 import triton
 import triton.language as tl
 
@@ -13,15 +15,24 @@ from viewsmith.kernels.cuda.ngp import network as net
 from viewsmith.kernels.cuda.ngp import uniforms
 from viewsmith.kernels.formulas import marching, volume
 from viewsmith.kernels.formulas.ngp import layout
+from viewsmith.kernels.formulas.ngp.layout import Network, Tape, Traced
 
-_marching, _volume = bind(marching), bind(volume)
+_layout, _marching, _volume = map(bind, (layout, marching, volume))
 
-RAY_COLUMNS, PIXEL_COLUMNS = tl.constexpr(layout.RAY_COLUMNS), tl.constexpr(layout.PIXEL_COLUMNS)
-SAMPLE_COLUMNS = tl.constexpr(layout.SAMPLE_COLUMNS)
-NO_SAMPLE, OVERFLOWED = tl.constexpr(layout.NO_SAMPLE), tl.constexpr(layout.OVERFLOWED)
 RUN = tl.constexpr(4)
 _SKIPS_PER_ROUND = tl.constexpr(12)  # After these, rays that have a sample stop waiting for those that have none.
-_OPAQUE = tl.constexpr(30.0)  # A greater thickness would swamp the others in a sum.
+_OPAQUE = tl.constexpr(30.0)  # A greater optical depth would swamp the others in a sum.
+
+
+class Line(NamedTuple):
+    """A ray's origin and direction."""
+
+    ox: Any
+    oy: Any
+    oz: Any
+    dx: Any
+    dy: Any
+    dz: Any
 
 
 @triton.jit
@@ -47,21 +58,25 @@ def _sum_before(lanes: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def locate(line: tl.tuple, distance: tl.tensor, contracted: tl.tensor) -> tl.tuple:
-    """`line` is a ray's origin and direction."""
+def load_line(row: tl.tensor, live: tl.tensor) -> Line:
+    return Line(*(load_vector(row + _layout.ORIGIN, live) + load_vector(row + _layout.DIRECTION, live)))
+
+
+@triton.jit
+def locate(line: Line, distance: tl.tensor, contracted: tl.tensor) -> tl.tuple:
     ox, oy, oz, dx, dy, dz = line
     return _marching.locate(ox + distance * dx, oy + distance * dy, oz + distance * dz, contracted)
 
 
 @triton.jit
-def _skip_empty_space(grid: tl.tuple, line: tl.tuple, distance: tl.tensor, leave: tl.tensor) -> tl.tensor:
+def _skip_empty_space(grid: tl.tuple, line: Line, distance: tl.tensor, leave: tl.tensor) -> tl.tensor:
     clearances, side, step, contracted = grid
     searching, skips = distance < leave, tl.cast(0, tl.int32)
     while any_lane(searching) & (skips < _SKIPS_PER_ROUND):
         for _ in tl.static_range(2):
             u, v, w, outness = locate(line, distance, contracted)
             clearance = tl.load(clearances + _marching.cell(u, v, w, side), searching, 0).to(tl.float32)
-            free = _marching.free_distance(u, v, w, line[3], line[4], line[5], clearance, side, contracted)
+            free = _marching.free_distance(u, v, w, line.dx, line.dy, line.dz, clearance, side, contracted)
             distance += tl.where(clearance > 0, _marching.skip(free, clearance, outness, step, side), 0.0)
             searching = (clearance > 0) & (distance < leave)
             skips += 1
@@ -69,11 +84,11 @@ def _skip_empty_space(grid: tl.tuple, line: tl.tuple, distance: tl.tensor, leave
 
 
 @triton.jit
-def _evaluate(matrices: tl.tuple, features: tl.tensor, line: tl.tuple) -> tl.tuple:
+def _evaluate(matrices: net.Matrices, features: tl.tensor, line: Line) -> tl.tuple:
     """Colour and density."""
-    geometry = net.density_network(matrices, features)[1]
-    hidden = net.colour_hidden_layers(matrices, net.half(geometry), net.direction_block(line[3], line[4], line[5]))[1]
-    red, green, blue, _ = net.first_columns(tl.dot(hidden, matrices[5]))
+    geometry = net.density_network(matrices, features)
+    _, hidden = net.colour_hidden_layers(matrices, net.half(geometry), net.direction_block(line.dx, line.dy, line.dz))
+    red, green, blue, _ = net.first_columns(tl.dot(hidden, matrices.colour_out))
     density = _volume.density(net.first_columns(geometry)[0])
     return _volume.sigmoid(red), _volume.sigmoid(green), _volume.sigmoid(blue), density
 
@@ -82,21 +97,20 @@ def _evaluate(matrices: tl.tuple, features: tl.tensor, line: tl.tuple) -> tl.tup
 def trace(
     integers: tl.tensor,
     reals: tl.tensor,
-    network: tl.tuple,
+    network: Network,
     clearances: tl.tensor,
     side: tl.tensor,
     contracted: tl.tensor,
     cutoff: tl.tensor,
-    rays: tl.tensor,
-    pixels: tl.tensor,
-    lasts: tl.tensor,
+    traced: Traced,
     counters: tl.tensor,
-    tape: tl.tuple,
+    tape: Tape,
     capacity: tl.tensor,
     RECORDING: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     table, weights, levels = network
+    rays, pixels, lasts = traced
     count, step = tl.load(integers + uniforms.RAYS).to(tl.int32), tl.load(reals + uniforms.STEP)
     matrices, place, zero = net.load_matrices(weights), tl.arange(0, BLOCK) % RUN, tl.zeros((BLOCK,), tl.float32)
     ray, last, evaluated = place * 0, place * 0, place * 0
@@ -105,23 +119,26 @@ def trace(
     while any_lane(ray < count):
         fresh = ~live & (ray < count)
         ray = tl.where(fresh, reserve(counters + uniforms.RAYS_TAKEN, fresh & (place == 0)), ray)
-        live, row = ray < count, rays + ray.to(tl.int64) * RAY_COLUMNS
-        line = load_vector(row, live) + load_vector(row + 3, live)
-        enter, far = _marching.span(line[0], line[1], line[2], line[3], line[4], line[5], contracted)
-        first = tl.maximum(enter, tl.load(row + 8, live, 0.0)) + tl.load(row + 6, live, 0.0) * step
-        distance, leave = tl.where(fresh, first, distance), tl.minimum(far, tl.load(row + 9, live, 0.0))
-        transmittance, last = tl.where(fresh, 1.0, transmittance), tl.where(fresh, NO_SAMPLE, last)
+        live, row = ray < count, rays + ray.to(tl.int64) * _layout.RAY_COLUMNS
+        line = load_line(row, live)
+        enter, far = _marching.span(line.ox, line.oy, line.oz, line.dx, line.dy, line.dz, contracted)
+        first = (
+            tl.maximum(enter, tl.load(row + _layout.NEAR, live, 0.0)) + tl.load(row + _layout.JITTER, live, 0.0) * step
+        )
+        distance, leave = tl.where(fresh, first, distance), tl.minimum(far, tl.load(row + _layout.FAR, live, 0.0))
+        transmittance, last = tl.where(fresh, 1.0, transmittance), tl.where(fresh, _layout.NO_SAMPLE, last)
 
         distance = _skip_empty_space((clearances, side, step, contracted), line, distance, leave)
         for later in tl.static_range(1, RUN):
-            distance += tl.where(place >= later, _marching.stride(step, locate(line, distance, contracted)[3]), 0.0)
+            u, v, w, outness = locate(line, distance, contracted)
+            distance += tl.where(place >= later, _marching.stride(step, outness), 0.0)
         u, v, w, outness = locate(line, distance, contracted)
         found = tl.load(clearances + _marching.cell(u, v, w, side), live & (distance < leave), 1) == 0
         if any_lane(found):
             features = net.encode(table, levels, tl.where(found, u, 0), tl.where(found, v, 0), tl.where(found, w, 0))
             r, g, b, density = _evaluate(matrices, features, line)
             optical_depth = tl.where(found, density * step, 0.0)
-            before = _volume.absorb(transmittance, _sum_before(tl.minimum(optical_depth, _OPAQUE)))[1]
+            _, before = _volume.absorb(transmittance, _sum_before(tl.minimum(optical_depth, _OPAQUE)))
             found &= before > cutoff
             weight, left = _volume.absorb(before, tl.where(found, optical_depth, 0.0))
             transmittance = -_largest(-left)
@@ -132,19 +149,19 @@ def trace(
             if RECORDING:
                 slot = reserve(counters + uniforms.SLOTS_TAKEN, found)
                 kept, columns = found & (slot < capacity), tl.arange(0, net.FEATURES)[None, :]
-                tl.store(tape[0] + slot[:, None] * net.FEATURES + columns, features, kept[:, None])
-                store_quad(tape[1] + slot * SAMPLE_COLUMNS, (r, g, b, distance), kept)
-                store_quad(tape[1] + slot * SAMPLE_COLUMNS + 4, (optical_depth, weight, left, left), kept)
-                tl.store(tape[2] + slot, tl.where(_sum_before(found.to(tl.int32)) > 0, slot - 1, last), kept)
+                tl.store(tape.features + slot[:, None] * net.FEATURES + columns, features, kept[:, None])
+                store_quad(tape.samples + slot * _layout.SAMPLE_COLUMNS, (r, g, b, distance), kept)
+                store_quad(tape.samples + slot * _layout.SAMPLE_COLUMNS + 4, (optical_depth, weight, left, left), kept)
+                tl.store(tape.previous + slot, tl.where(_sum_before(found.to(tl.int32)) > 0, slot - 1, last), kept)
                 last = _largest(tl.where(found, slot, last))
         distance = _largest(distance + _marching.stride(step, outness))
 
         ended = live & ~((distance < leave) & (transmittance > cutoff) & (last < capacity))
         sums = (red, green, blue, alpha, depth, moment)
-        for index in tl.static_range(PIXEL_COLUMNS):
+        for index in tl.static_range(_layout.PIXEL_COLUMNS):
             total = _spread(tl.sum(_runs(sums[index]), 1))
-            tl.store(pixels + ray.to(tl.int64) * PIXEL_COLUMNS + index, total, ended & (place == 0))
-        tl.store(lasts + ray, tl.where(last < capacity, last, OVERFLOWED), ended & (place == 0))
+            tl.store(pixels + ray.to(tl.int64) * _layout.PIXEL_COLUMNS + index, total, ended & (place == 0))
+        tl.store(lasts + ray, tl.where(last < capacity, last, _layout.OVERFLOWED), ended & (place == 0))
         live &= ~ended
         red, green, blue = tl.where(live, red, 0.0), tl.where(live, green, 0.0), tl.where(live, blue, 0.0)
         alpha, depth, moment = tl.where(live, alpha, 0.0), tl.where(live, depth, 0.0), tl.where(live, moment, 0.0)
@@ -152,13 +169,13 @@ def trace(
 
 
 @triton.jit(do_not_specialize=["count"])
-def densities(network: tl.tuple, points: tl.tensor, count: tl.tensor, out: tl.tensor, BLOCK: tl.constexpr) -> None:
+def densities(network: Network, points: tl.tensor, count: tl.tensor, out: tl.tensor, BLOCK: tl.constexpr) -> None:
     table, weights, levels = network
     matrices, first = net.load_matrices(weights), tl.program_id(0) * BLOCK
     point = first + tl.arange(0, BLOCK)
     u, v, w = load_vector(points + 3 * point, point < count)
     while first < count:
-        geometry = net.density_network(matrices, net.encode(table, levels, u, v, w))[1]
+        geometry = net.density_network(matrices, net.encode(table, levels, u, v, w))
         tl.store(out + point, _volume.density(net.first_columns(geometry)[0]), point < count)
         first += tl.num_programs(0) * BLOCK
         point = first + tl.arange(0, BLOCK)

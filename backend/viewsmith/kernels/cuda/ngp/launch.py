@@ -1,4 +1,4 @@
-"""Launches the hash-grid field's loops on a GPU, none of which waits for it. `viewsmith.kernels.ngp` describes them."""
+"""Launches the hash-grid field's loops on a GPU, none of which waits for it. `kernels.dispatch` describes them."""
 
 from functools import partial
 from typing import NamedTuple
@@ -8,9 +8,11 @@ import triton
 from torch import Tensor
 
 from viewsmith.kernels.cuda import optimiser
+from viewsmith.kernels.cuda.graphs import GraphedStep, Uniforms
 from viewsmith.kernels.cuda.ngp import backward as ngp_backward
 from viewsmith.kernels.cuda.ngp import batch, forward
 from viewsmith.kernels.cuda.ngp.uniforms import COUNTERS, EVALUATED, RAYS_TAKEN, new_uniforms, set_uniforms
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.kernels.formulas.ngp.layout import (
     LEVELS,
     OUTPUTS,
@@ -21,10 +23,11 @@ from viewsmith.kernels.formulas.ngp.layout import (
     Network,
     StepParams,
     Tape,
+    Traced,
     TrainBuffers,
 )
-from viewsmith.kernels.transfer import GraphedStep, Uniforms
 
+LOOKUP_TYPE = torch.float16  # Tables then fit a GPU's cache, and its tensor cores run at full speed.
 _BLOCK = 128  # Samples to a program
 # Rays to a launch, for each multiprocessor. Windows resets a GPU that spends two seconds on one.
 _RAYS_A_MULTIPROCESSOR = 2048
@@ -48,8 +51,7 @@ def _suited(usual: _Program) -> _Program:
 
 
 def _multiprocessors(device: torch.device) -> int:
-    """The interpreter counts as one."""
-    return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 1
+    return ComputeDevice("cuda", device).processors
 
 
 def _programs(work: int, block: int, device: torch.device, per_multiprocessor: int = 2) -> int:
@@ -65,16 +67,16 @@ def _trace(
     uniforms: Uniforms,
     network: Network,
     grid: Marching,
-    traced: tuple[Tensor, ...],
+    traced: Traced,
     tape: Tape | None,
     counters: Tensor,
 ) -> None:
-    rays, pixels, last = traced
-    recording = (tape[:3], len(tape.previous), True) if tape else ((pixels,), 1, False)  # That tape is never used.
+    rays = traced.rays
+    recording = (tape, len(tape.previous), True) if tape else ((rays,), 1, False)  # That tape is never used.
     block, warps = _suited(_FORWARD)
     forward.trace[_programs(len(rays) * forward.RUN.value, block, rays.device),](
-        uniforms.integers, uniforms.reals, tuple(network), grid.clearance, len(grid.clearance), float(grid.contracted),
-        float(grid.cutoff), rays, pixels, last, counters, *recording, block, num_warps=warps,
+        uniforms.integers, uniforms.reals, network, grid.clearance, len(grid.clearance), float(grid.contracted),
+        float(grid.cutoff), traced, counters, *recording, block, num_warps=warps,
     )  # fmt: skip
 
 
@@ -83,32 +85,36 @@ def _backward(
     network: Network,
     contracted: float,
     tape: Tape,
-    traced: tuple,
+    traced: Traced,
+    d_pixels: Tensor,
     counters: Tensor,
     gradient: Network,
 ) -> None:
-    rays, capacity, device = traced[0], len(tape.previous), counters.device
+    rays, capacity, device = traced.rays, len(tape.previous), counters.device
     rows, rest = tape.chosen.view(-1).tensor_split([capacity * ngp_backward.ROW.value])
-    chosen = rows, rest.view(torch.float16), rays.new_empty(len(rays), OUTPUTS, dtype=torch.float16)
+    chosen = ngp_backward.Chosen(
+        rows, rest.view(torch.float16), rays.new_empty(len(rays), OUTPUTS, dtype=torch.float16)
+    )
     ngp_backward.choose_samples[triton.cdiv(len(rays), ngp_backward.WARP.value),](
-        uniforms.integers, uniforms.reals, traced, tape[:3], chosen, counters, num_warps=1
+        uniforms.integers, uniforms.reals, traced, d_pixels, tape, chosen, counters, num_warps=1
     )
     block, warps = _suited(_BACKWARD)
     for kernel, resident in ((ngp_backward.colour_mlp_backward, 2), (ngp_backward.density_mlp_backward, 3)):
         kernel[_programs(capacity, block, device, resident),](
-            network.weights, tape[:3], chosen, counters, gradient.weights, block, num_warps=warps
+            network.weights, tape, chosen, counters, gradient.weights, block, num_warps=warps
         )
     ngp_backward.hash_grid_backward[_programs(capacity, _BLOCK, device, 8), LEVELS](
         network.levels, float(contracted), rays, chosen, counters, gradient.table, _BLOCK
     )
 
 
-def trace(network: Network, grid: Marching, rays: Tensor, tape: Tape | None, pixels: Tensor, last: Tensor) -> Tensor:
+def trace(network: Network, grid: Marching, traced: Traced, tape: Tape | None) -> Tensor:
+    rays = traced.rays
     uniforms, counters = new_uniforms(rays.device), _counters(rays)
     most = _RAYS_A_MULTIPROCESSOR * _multiprocessors(rays.device)
-    for some in zip(*(whole.split(most) for whole in (rays, pixels, last)), strict=True):
+    for some in map(Traced, *(whole.split(most) for whole in traced)):
         counters[RAYS_TAKEN.value].zero_()
-        _trace(set_uniforms(uniforms, StepParams(len(some[0]), 0, grid.step)), network, grid, some, tape, counters)
+        _trace(set_uniforms(uniforms, StepParams(len(some.rays), 0, grid.step)), network, grid, some, tape, counters)
     return counters[EVALUATED.value]
 
 
@@ -116,19 +122,20 @@ def backward(
     network: Network,
     grid: Marching,
     tape: Tape,
-    traced: tuple[Tensor, ...],
+    traced: Traced,
+    d_pixels: Tensor,
     options: BackwardOptions,
     gradient: Network,
 ) -> None:
-    rays = traced[0]
+    rays = traced.rays
     uniforms = set_uniforms(new_uniforms(rays.device), StepParams(len(rays), 0, grid.step, *options))
-    _backward(uniforms, network, grid.contracted, tape, traced, _counters(rays), gradient)
+    _backward(uniforms, network, grid.contracted, tape, traced, d_pixels, _counters(rays), gradient)
 
 
 def densities(network: Network, points: Tensor) -> Tensor:
     out, (block, warps) = points.new_empty(len(points)), _suited(_FORWARD)
     forward.densities[_programs(len(points), block, points.device),](
-        tuple(network), points, len(points), out, block, num_warps=warps
+        network, points, len(points), out, block, num_warps=warps
     )
     return out
 
@@ -138,7 +145,7 @@ def adam_step(tensors: tuple[Tensor, ...], rate: float, beta1: float, beta2: flo
     optimiser.adam_step[triton.cdiv(quads, optimiser.QUADS.value),](tensors, quads, float(rate), beta1, beta2)
 
 
-class CudaTrainStep:
+class TrainStep:
     def __init__(self, buffers: TrainBuffers) -> None:
         self._uniforms = new_uniforms(buffers.network.table.device)
         self._step = GraphedStep(partial(_train_step, self._uniforms, buffers))
@@ -154,12 +161,12 @@ def _train_step(uniforms: Uniforms, buffers: TrainBuffers) -> tuple[Tensor, Tens
     like, tiles, groups = uniforms.reals, len(cache.places), triton.cdiv(room, batch.GROUP.value)
     rays, notes, pixels, d_pixels = (like.new_empty(room, size) for size in (RAY_COLUMNS, 4, *[PIXEL_COLUMNS] * 2))
     picks, last = (like.new_empty(room, dtype=torch.int32) for _ in range(2))
-    counters, totals = _counters(like), like.new_zeros(3)
+    counters, totals = _counters(like), like.new_zeros(batch.TOTALS.value)
     batch.draw[groups,](uniforms.integers, cache.places, cache.matrices, stats.cdf, tiles, rays, picks, notes, totals)
-    _trace(uniforms, network, grid, (rays, pixels, last), tape, counters)
+    traced = Traced(rays, pixels, last)
+    _trace(uniforms, network, grid, traced, tape, counters)
     batch.loss_backward[groups,](
-        uniforms.integers, uniforms.reals, tuple(cache), len(cache.depth), tuple(stats), tiles, (picks, notes, pixels, last),
-        d_pixels, totals,
-    )  # fmt: skip
-    _backward(uniforms, network, grid.contracted, tape, (rays, pixels, last, d_pixels), counters, gradient)
-    return totals[2], counters[EVALUATED.value]
+        uniforms.integers, uniforms.reals, cache, len(cache.depth), stats, tiles, picks, notes, traced, d_pixels, totals
+    )
+    _backward(uniforms, network, grid.contracted, tape, traced, d_pixels, counters, gradient)
+    return totals[batch.ERROR.value], counters[EVALUATED.value]

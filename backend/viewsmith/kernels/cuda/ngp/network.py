@@ -3,6 +3,8 @@
 The table, the weights and each layer's inputs are in half precision. Interpolation and every sum are in single.
 """
 
+from typing import Any, NamedTuple
+
 import triton
 import triton.language as tl
 
@@ -19,6 +21,15 @@ W1, W2, W3, W4, W5 = map(tl.constexpr, layout.LAYER_STARTS)
 # The third layer is taken in halves, so that its two inputs need not be joined.
 W3_DIRECTION = tl.constexpr(layout.LAYER_STARTS[2] + layout.OUTPUTS * layout.HIDDEN)
 _LARGEST_HALF = tl.constexpr(65504.0)
+
+
+class Matrices(NamedTuple):
+    density_in: Any
+    density_out: Any
+    geometry_in: Any
+    direction_in: Any
+    colour_hidden: Any
+    colour_out: Any
 
 
 @triton.jit
@@ -79,8 +90,8 @@ def matrix_offsets(start: tl.constexpr, inputs: tl.constexpr, outputs: tl.conste
 
 
 @triton.jit
-def load_matrices(weights: tl.tensor) -> tl.tuple:
-    return (
+def load_matrices(weights: tl.tensor) -> Matrices:
+    return Matrices(
         tl.load(weights + matrix_offsets(W1, FEATURES, HIDDEN)),
         tl.load(weights + matrix_offsets(W2, HIDDEN, OUTPUTS)),
         tl.load(weights + matrix_offsets(W3, OUTPUTS, HIDDEN)),
@@ -98,10 +109,14 @@ def first_columns(block: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def density_network(matrices: tl.tuple, features: tl.tensor) -> tuple:
-    """The hidden layer, and the outputs, of which the first is the log density."""
-    hidden = relu(tl.dot(features, matrices[0]))
-    return hidden, tl.dot(hidden, matrices[1])
+def density_hidden_layer(matrices: Matrices, features: tl.tensor) -> tl.tensor:
+    return relu(tl.dot(features, matrices.density_in))
+
+
+@triton.jit
+def density_network(matrices: Matrices, features: tl.tensor) -> tl.tensor:
+    """The first of its outputs is the log density."""
+    return tl.dot(density_hidden_layer(matrices, features), matrices.density_out)
 
 
 @triton.jit
@@ -119,6 +134,6 @@ def direction_block(dx: tl.tensor, dy: tl.tensor, dz: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def colour_hidden_layers(matrices: tl.tuple, geometry: tl.tensor, directions: tl.tensor) -> tuple:
-    first = relu(tl.dot(geometry, matrices[2], tl.dot(directions, matrices[3])))
-    return first, relu(tl.dot(first, matrices[4]))
+def colour_hidden_layers(matrices: Matrices, geometry: tl.tensor, directions: tl.tensor) -> tuple:
+    first = relu(tl.dot(geometry, matrices.geometry_in, tl.dot(directions, matrices.direction_in)))
+    return first, relu(tl.dot(first, matrices.colour_hidden))

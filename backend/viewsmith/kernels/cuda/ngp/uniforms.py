@@ -3,8 +3,8 @@
 import torch
 import triton.language as tl
 
+from viewsmith.kernels.cuda.graphs import Uniforms
 from viewsmith.kernels.formulas.ngp.layout import StepParams
-from viewsmith.kernels.transfer import Uniforms
 
 # Places among the integers, and among the reals, in the order of `StepParams`.
 RAYS, SEED = map(tl.constexpr, range(2))

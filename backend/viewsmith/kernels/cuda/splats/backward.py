@@ -9,15 +9,18 @@ from viewsmith.kernels.cuda.splats.blend import SEGMENT, Checkpoints, first_slot
 from viewsmith.kernels.cuda.splats.tiles import (
     WARP,
     Bins,
+    Fragment,
     Ranking,
-    each_from_lane,
     fetch,
     fragment,
     from_lane,
+    light_in,
     pixels_of,
     queue_of,
+    shape_in,
 )
 from viewsmith.kernels.formulas.splats import blend, layout
+from viewsmith.kernels.formulas.splats.layout import Light, Sums
 
 _blend, _layout = map(bind, (blend, layout))
 
@@ -28,10 +31,8 @@ def _resume(checkpoints: Checkpoints, tile: tl.tensor, half: tl.constexpr, first
     pixel, saved = pixel_index(tile, half), pixel_index(tl.program_id(0), half)
     end = tl.load(checkpoints.ends + pixel)
     live = end > first
-    d_accumulated, accumulated = (
-        load_quad(checkpoints.by_lights + pixel * 4, live),
-        load_quad(checkpoints.lights + saved * 4, live),
-    )
+    d_accumulated = Light(*load_quad(checkpoints.d_accumulated + pixel * 4, live))
+    accumulated = Light(*load_quad(checkpoints.lights + saved * 4, live))
     transmittance = tl.load(checkpoints.transmittances + saved, live, 1.0)
     behind = _blend.behind_at(
         d_accumulated, tl.load(checkpoints.linearised_losses + pixel, live, 0.0), accumulated, transmittance
@@ -40,13 +41,10 @@ def _resume(checkpoints: Checkpoints, tile: tl.tensor, half: tl.constexpr, first
 
 
 @triton.jit
-def _remove(
-    left: tl.tuple, d_accumulated: tl.tuple, shown: tl.tuple, accumulated: tl.tuple, sums: tl.tuple
-) -> tl.tuple:
-    u, v, _, alpha = shown
+def _remove(left: tl.tuple, d_accumulated: Light, shown: Fragment, light: Light, sums: Sums) -> tl.tuple:
     behind, transmittance = left
-    behind, transmittance, weight, d_log_alpha = _blend.remove(d_accumulated, behind, transmittance, alpha, accumulated)
-    return (behind, transmittance), _blend.gather(sums, u, v, weight, d_log_alpha, d_accumulated)
+    behind, transmittance, weight, d_log_alpha = _blend.remove(d_accumulated, behind, transmittance, shown.alpha, light)
+    return (behind, transmittance), _blend.add_to_sums(sums, shown.u, shown.v, weight, d_log_alpha, d_accumulated)
 
 
 @triton.jit(do_not_specialize=["room"])
@@ -65,19 +63,16 @@ def backward(
     first = tl.cdiv(end, WARP) * WARP
     while first > start:
         first -= WARP
-        indices, shapes, lights, count = fetch(ranking, bins, queue, first)
-        lane = tl.minimum(count, end - first)
+        fetched = fetch(ranking, bins, queue, first)
+        lane = tl.minimum(fetched.lanes, end - first)
         while lane > 0:
             lane -= 1
-            shape = each_from_lane(shapes, lane)
+            shape = shape_in(fetched, lane)
             above = fragment(shape, upper, first + lane < end_above)
             below = fragment(shape, lower, first + lane < end_below)
-            if any_lane(above[2] | below[2]):
-                accumulated, sums = (
-                    each_from_lane(lights, lane),
-                    (nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil),
-                )
-                left_above, sums = _remove(left_above, d_above, above, accumulated, sums)
-                left_below, sums = _remove(left_below, d_below, below, accumulated, sums)
-                row = splat_sums + from_lane(indices, lane) * _layout.SUMS_STRIDE
+            if any_lane(above.shows | below.shows):
+                light, sums = light_in(fetched, lane), _blend.no_sums(nil)
+                left_above, sums = _remove(left_above, d_above, above, light, sums)
+                left_below, sums = _remove(left_below, d_below, below, light, sums)
+                row = splat_sums + from_lane(fetched.indices, lane) * _layout.SUMS_STRIDE
                 tl.atomic_add(row + slots, sum_each(sums), slots < _layout.SUMS, sem="relaxed")

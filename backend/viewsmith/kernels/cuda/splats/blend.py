@@ -6,30 +6,35 @@ import triton
 import triton.language as tl
 
 from viewsmith.kernels.cuda.compiler import bind
-from viewsmith.kernels.cuda.lanes import any_lane, load_numbers, load_quad, store_quad, sum_each
+from viewsmith.kernels.cuda.lanes import any_lane, load_quad, store_quad, sum_each
 from viewsmith.kernels.cuda.splats import uniforms
 from viewsmith.kernels.cuda.splats.tiles import (
     WARP,
     Bins,
+    Fetched,
     Pixels,
     Queue,
     Ranking,
-    each_from_lane,
     fetch,
     fragment,
+    light_in,
     pixels_of,
     queue_of,
+    shape_in,
 )
+from viewsmith.kernels.formulas import pixels as pixel_formulas
+from viewsmith.kernels.formulas.pixels import Rgba
 from viewsmith.kernels.formulas.splats import blend
+from viewsmith.kernels.formulas.splats.layout import Light
 
-_blend = bind(blend)
+_blend, _pixels = map(bind, (blend, pixel_formulas))
 
 SEGMENT = tl.constexpr(64)  # Places in a queue between checkpoints
 _UNROLLED = tl.constexpr(4)  # Splats whose arithmetic can overlap
 
 
 class Canvas(NamedTuple):
-    accumulated: Any
+    accumulated: Light
     transmittance: Any
     end: Any  # The place in the queue after the last splat that showed
 
@@ -40,7 +45,7 @@ class Checkpoints(NamedTuple):
     segments: Any  # [slots, 2], zeroed: the tile, and the place where the segment ends
     lights: Any  # [slots, 64, 4], as they were at that place
     transmittances: Any  # [slots, 64]
-    by_lights: Any  # [tiles, 64, 4]
+    d_accumulated: Any  # [tiles, 64, 4]
     linearised_losses: Any  # [tiles, 64]
     ends: Any  # [tiles, 64]
 
@@ -63,23 +68,22 @@ def _is_open(canvas: Canvas, pixels: Pixels, cutoff: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _add(canvas: Canvas, pixels: Pixels, splat: tl.tuple, place: tl.tensor, cutoff: tl.tensor) -> Canvas:
-    shape, splat_light = splat
-    _, _, shows, alpha = fragment(shape, pixels, _is_open(canvas, pixels, cutoff))
-    accumulated, transmittance = _blend.add(canvas.accumulated, canvas.transmittance, alpha, splat_light)
-    return Canvas(accumulated, transmittance, tl.where(shows, place + 1, canvas.end))
+    shape, light = splat
+    shown = fragment(shape, pixels, _is_open(canvas, pixels, cutoff))
+    accumulated, transmittance = _blend.add(canvas.accumulated, canvas.transmittance, shown.alpha, light)
+    return Canvas(accumulated, transmittance, tl.where(shown.shows, place + 1, canvas.end))
 
 
 @triton.jit
-def _add_fetched(canvases: tl.tuple, halves: tl.tuple, fetched: tl.tuple, first: tl.tensor, cutoff: tl.tensor) -> tuple:
+def _add_fetched(canvases: tl.tuple, halves: tl.tuple, fetched: Fetched, first: tl.tensor, cutoff: tl.tensor) -> tuple:
     """Both halves' canvases after up to 32 more splats, and whether any pixel is still open."""
     above, below = canvases
     upper, lower = halves
-    shapes, lights, count = fetched[1:]
     lane = tl.cast(0, tl.int32)
     going = lane == 0
-    while going & (lane < count):
+    while going & (lane < fetched.lanes):
         for _ in tl.static_range(_UNROLLED):
-            splat = each_from_lane(shapes, lane), each_from_lane(lights, lane)
+            splat = shape_in(fetched, lane), light_in(fetched, lane)
             above = _add(above, upper, splat, first + lane, cutoff)
             below = _add(below, lower, splat, first + lane, cutoff)
             lane += 1
@@ -91,14 +95,14 @@ def _add_fetched(canvases: tl.tuple, halves: tl.tuple, fetched: tl.tuple, first:
 def _resumed(pixels: Pixels, at: tl.tensor, rgba: tl.tensor, depth: tl.tensor, resumes: tl.tensor) -> Canvas:
     stored = pixels.inside & (resumes != 0)
     red, green, blue, transmittance = load_quad(rgba + at * 4, stored)
-    accumulated = red, green, blue, tl.load(depth + at, stored, 0.0)
+    accumulated = Light(red, green, blue, tl.load(depth + at, stored, 0.0))
     return Canvas(accumulated, tl.where(stored, transmittance, 1.0), pixels.x * 0)
 
 
 @triton.jit
 def _write(canvas: Canvas, pixels: Pixels, at: tl.tensor, rgba: tl.tensor, depth: tl.tensor, ends: tl.tensor) -> None:
     red, green, blue, mean_depth = canvas.accumulated
-    colour = red, green, blue, canvas.transmittance
+    colour = Rgba(red, green, blue, canvas.transmittance)
     if ends != 0:
         colour, mean_depth = _blend.pixel(canvas.accumulated, canvas.transmittance)
     store_quad(rgba + at * 4, colour, pixels.inside)
@@ -137,13 +141,13 @@ def _target(integers: tl.tensor, pixels: Pixels) -> tl.tuple:
     """Premultiplied RGBA, depth and validity, each over a pixel's `downscale`² samples."""
     rgba, masks = uniforms.array(integers, uniforms.RGBA, tl.int32), uniforms.array(integers, uniforms.VALID, tl.uint8)
     depths, mask_address = uniforms.array(integers, uniforms.DEPTH, tl.float32), tl.load(integers + uniforms.VALID)
-    stride, downscale = uniforms.integer(integers, uniforms.STRIDE), uniforms.integer(integers, uniforms.SHRINK)
+    stride, downscale = uniforms.integer(integers, uniforms.STRIDE), uniforms.integer(integers, uniforms.DOWNSCALE)
     x, y, valid = pixels
     nil, share, sample = tl.zeros((WARP,), tl.float32), 1.0 / (downscale * downscale), downscale * 0
-    target, depth, known = (nil, nil, nil, nil), nil, tl.where(valid, tl.load(integers + uniforms.DEPTH), 0) != 0
+    target, depth, known = Rgba(nil, nil, nil, nil), nil, tl.where(valid, tl.load(integers + uniforms.DEPTH), 0) != 0
     while sample < downscale * downscale:
         offset = (y * downscale + sample // downscale) * stride + x * downscale + sample % downscale
-        target = _blend.add_sample(target, tl.load(rgba + offset, pixels.inside, 0), share)
+        target = _pixels.add_sample(target, tl.load(rgba + offset, pixels.inside, 0), share)
         sampled = tl.load(depths + offset, known, 0.0)
         depth, known = depth + sampled * share, sampled > 0.0
         valid &= tl.load(masks + offset, tl.where(valid, mask_address, 0) != 0, 1) > 0
@@ -157,10 +161,12 @@ def _store_loss(
 ) -> tl.tensor:
     """Returns the sums of the totals' parts, one to a lane."""
     target, depth, valid = _target(integers, pixels)
-    settings = load_numbers(reals + uniforms.LOSS, uniforms.LOSS_COUNT)
-    d_accumulated, behind, parts = _blend.loss(canvas.accumulated, canvas.transmittance, target, depth, valid, settings)
+    weights = uniforms.loss_weights(reals)
+    d_accumulated, behind, parts = _blend.loss_backward(
+        canvas.accumulated, canvas.transmittance, target, depth, valid, weights
+    )
     linearised = _blend.linearised_loss(d_accumulated, behind, canvas.accumulated, canvas.transmittance)
-    store_quad(checkpoints.by_lights + at * 4, d_accumulated, canvas.end > 0)
+    store_quad(checkpoints.d_accumulated + at * 4, d_accumulated, canvas.end > 0)
     tl.store(checkpoints.linearised_losses + at, linearised, canvas.end > 0)
     tl.store(checkpoints.ends + at, canvas.end)
     return sum_each(parts)
@@ -188,7 +194,7 @@ def forward(
 ) -> None:
     tile, cutoff, nil = tl.program_id(0), tl.load(reals + uniforms.CUTOFF), tl.zeros((WARP,), tl.float32)
     upper, lower = pixels_of(integers, tile, 0), pixels_of(integers, tile, 1)
-    above = Canvas((nil, nil, nil, nil), nil + 1.0, upper.x * 0)
+    above = Canvas(Light(nil, nil, nil, nil), nil + 1.0, upper.x * 0)
     below, queue = above, queue_of(integers, tile, bins, room)
     first, slot, going = tl.cast(0, tl.int32), first_slot(queue), any_lane(upper.inside)
     while going & (first < queue.length):

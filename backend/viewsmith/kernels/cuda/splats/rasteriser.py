@@ -8,15 +8,17 @@ import torch
 import triton
 from torch import Tensor
 
+from viewsmith.kernels.cuda.graphs import GraphedStep, Uniforms
 from viewsmith.kernels.cuda.splats import backward, blend
 from viewsmith.kernels.cuda.splats import parameters as splat_parameters
 from viewsmith.kernels.cuda.splats import tiles as splat_tiles
 from viewsmith.kernels.cuda.splats.blend import Checkpoints
 from viewsmith.kernels.cuda.splats.tiles import Bins, Ranking
 from viewsmith.kernels.cuda.splats.uniforms import new_uniforms, set_uniforms
-from viewsmith.kernels.formulas.splats.layout import BLOCK, PROJECTED, SUMS_STRIDE
-from viewsmith.kernels.splats import LossWeights, OptimiserParams, RasterSettings, Target
-from viewsmith.kernels.transfer import AsyncReadback, GraphedStep, Uniforms, free_bytes
+from viewsmith.kernels.device import ComputeDevice
+from viewsmith.kernels.formulas.splats.layout import BLOCK, PROJECTED, SUMS_STRIDE, LossWeights, OptimiserParams
+from viewsmith.kernels.splats import RasterSettings, Target
+from viewsmith.kernels.transfer import AsyncReadback
 
 _TILE, _GROUP, _SEGMENT = splat_tiles.TILE.value, splat_tiles.GROUP.value, blend.SEGMENT.value
 _SPARE_SPLATS, _SPARE_PAIRS = 1.25, 1.4
@@ -36,14 +38,16 @@ class _Room(NamedTuple):
 
 
 class CudaRasteriser:
-    def __init__(self) -> None:
+    def __init__(self, device: ComputeDevice, parameters: Tensor, state: Tensor) -> None:
+        self._device, self.parameters, self.state = device, parameters, state
         self._room, self._pair_counts = _Room(0, 0, 0), AsyncReadback()
         self._recent_pairs: deque[int] = deque(maxlen=_STEPS_REMEMBERED)
-        self._uniforms: Uniforms | None = None
+        self._uniforms = new_uniforms(device.tensors)
         self._step: GraphedStep | None = None
 
-    def render(self, parameters: Tensor, raster: RasterSettings) -> tuple[Tensor, Tensor]:
-        uniforms, tiles = self._set(parameters, raster), _tiles(raster)
+    def render(self, raster: RasterSettings) -> tuple[Tensor, Tensor]:
+        parameters, uniforms, tiles = self.parameters, self._uniforms, _tiles(raster)
+        set_uniforms(uniforms, parameters, raster)
         height, width = raster.camera.height, raster.camera.width
         rgba, depth = parameters.new_empty(height, width, 4), parameters.new_empty(height, width)
         ranking = _rank(uniforms, len(parameters) * BLOCK)
@@ -57,16 +61,9 @@ class CudaRasteriser:
             )  # fmt: skip
         return rgba, depth
 
-    def train_step(
-        self,
-        parameters: Tensor,
-        state: Tensor,
-        raster: RasterSettings,
-        target: Target,
-        loss: LossWeights,
-        rates: OptimiserParams,
-    ) -> Tensor:
-        uniforms = self._set(parameters, raster, (state, target, loss, rates))
+    def train_step(self, raster: RasterSettings, target: Target, loss: LossWeights, rates: OptimiserParams) -> Tensor:
+        parameters, uniforms = self.parameters, self._uniforms
+        set_uniforms(uniforms, parameters, raster, (self.state, target, loss, rates))
         splats, tiles = len(parameters) * BLOCK, _tiles(raster)
         if not (self._step and self._suits(splats, tiles)):
             self._step = None  # Its memory is free for the next one.
@@ -76,19 +73,8 @@ class CudaRasteriser:
         self._recent_pairs.extend(int(count) for count, _ in self._pair_counts.exchange(pairs))
         return totals.sum(0)
 
-    def gather(self, blocks: Tensor, indices: Tensor) -> Tensor:
-        taken = blocks[indices // BLOCK, :, indices % BLOCK]
-        return taken.view(-1, BLOCK, blocks.shape[1]).transpose(1, 2).contiguous()
-
-    def _set(
-        self,
-        parameters: Tensor,
-        raster: RasterSettings,
-        buffers: tuple[Tensor, Target, LossWeights, OptimiserParams] | None = None,
-    ) -> Uniforms:
-        self._uniforms = self._uniforms or new_uniforms(parameters.device)
-        set_uniforms(self._uniforms, parameters, raster, buffers)
-        return self._uniforms
+    def select(self, indices: Tensor) -> None:
+        self.parameters, self.state = _gathered(self.parameters, indices), _gathered(self.state, indices)
 
     def _suits(self, splats: int, tiles: int) -> bool:
         room, recent = self._room, self._recent_pairs
@@ -98,11 +84,16 @@ class CudaRasteriser:
     def _room_for(self, uniforms: Uniforms, splats: int, tiles: int) -> _Room:
         self._recent_pairs.append(int(_rank(uniforms, splats).ends[-1]))
         splats, tiles, pairs = int(splats * _SPARE_SPLATS), max(tiles, self._room.tiles), max(self._recent_pairs)
-        spare_bytes = free_bytes(uniforms.reals.device) - splats * _BYTES_A_SPLAT - tiles * _BYTES_A_TILE
+        spare_bytes = self._device.free_bytes() - splats * _BYTES_A_SPLAT - tiles * _BYTES_A_TILE
         affordable = min(spare_bytes // _BYTES_A_PAIR, _MOST_PAIRS)
         if pairs > _FULL * affordable:
             raise MemoryError
         return _Room(splats, tiles, _in_groups(min(int(pairs * _SPARE_PAIRS), affordable)))
+
+
+def _gathered(blocks: Tensor, indices: Tensor) -> Tensor:
+    taken = blocks[indices // BLOCK, :, indices % BLOCK]
+    return taken.view(-1, BLOCK, blocks.shape[1]).transpose(1, 2).contiguous()
 
 
 def _tiles(raster: RasterSettings) -> int:
@@ -141,7 +132,7 @@ def _new_checkpoints(like: Tensor, room: _Room) -> Checkpoints:
         segments=like.new_zeros(slots, 2, dtype=torch.int32),
         lights=like.new_empty(slots, area, 4),
         transmittances=like.new_empty(slots, area),
-        by_lights=like.new_empty(room.tiles, area, 4),
+        d_accumulated=like.new_empty(room.tiles, area, 4),
         linearised_losses=like.new_empty(room.tiles, area),
         ends=like.new_empty(room.tiles, area, dtype=torch.int32),
     )

@@ -18,6 +18,7 @@ from viewsmith.kernels.cuda.compiler import bind
 from viewsmith.kernels.cuda.lanes import count_up_to, load_numbers, load_quad
 from viewsmith.kernels.cuda.splats import uniforms
 from viewsmith.kernels.formulas.splats import blend, layout
+from viewsmith.kernels.formulas.splats.layout import Light, Projected, Shape
 
 _blend, _layout = map(bind, (blend, layout))
 
@@ -50,6 +51,24 @@ class Queue(NamedTuple):
     tiles_across: Any
 
 
+class Fetched(NamedTuple):
+    """A splat to each lane."""
+
+    indices: Any
+    shapes: Shape
+    lights: Light
+    lanes: Any  # Up to the last that may show
+
+
+class Fragment(NamedTuple):
+    """A splat on a pixel."""
+
+    u: Any
+    v: Any
+    shows: Any
+    alpha: Any
+
+
 class Pixels(NamedTuple):
     x: Any
     y: Any
@@ -59,6 +78,12 @@ class Pixels(NamedTuple):
 @triton.jit
 def _tiles_across(integers: tl.tensor) -> tl.tensor:
     return tl.cdiv(uniforms.integer(integers, uniforms.WIDTH), TILE)
+
+
+@triton.jit
+def _load_projected(ranking: Ranking, splat: tl.tensor, live: tl.tensor) -> Projected:
+    row = ranking.projected + splat * _layout.PROJECTED
+    return Projected(*(load_quad(row, live) + load_quad(row + 4, live) + load_quad(row + 8, live)))
 
 
 @triton.jit(do_not_specialize=["room", "tiles", "first", "limit"])
@@ -94,8 +119,7 @@ def intersect_tiles(
         nth = ops.to_int(pair - end) + tl.load(spans + 2 * room + rank, listed, 0)
         touched = tl.load(spans + rank, listed, 0) + nth // columns * across + nth % columns
         left, top = touched % across * TILE + 0.5, touched // across * TILE + 0.5
-        row = ranking.projected + splat * _layout.PROJECTED
-        shape = load_quad(row, listed) + load_quad(row + 4, listed)[0:2]
+        shape = _blend.shape_of(_load_projected(ranking, splat, listed))
         tile = tl.where(listed & _blend.reaches(left, left + (TILE - 1), top, top + (TILE - 1), shape), touched, tile)
         tl.store(pair_splats + place, splat)
     tl.store(pair_tiles + place, tile)
@@ -118,8 +142,8 @@ def queue_of(integers: tl.tensor, tile: tl.tensor, bins: Bins, room: tl.tensor) 
 
 
 @triton.jit
-def fetch(ranking: Ranking, bins: Bins, queue: Queue, first: tl.tensor) -> tl.tuple:
-    """The splats from place `first` on: indices, shapes, lights, and the count up to the last that may show."""
+def fetch(ranking: Ranking, bins: Bins, queue: Queue, first: tl.tensor) -> Fetched:
+    """The splats from place `first` on."""
     place, across, spans = first + tl.arange(0, WARP), queue.tiles_across, ranking.spans
     real = place < queue.listed
     index = tl.load(bins.splats + tl.load(bins.by_tile + queue.start + place, real, 0), real, 0)
@@ -129,12 +153,9 @@ def fetch(ranking: Ranking, bins: Bins, queue: Queue, first: tl.tensor) -> tl.tu
         tiles = tl.load(spans + 2 * queue.room + rank, unlisted, 0)
         touches = (past >= 0) & (past % across < columns) & (past // across * columns < tiles)
         index, real = index + tl.load(ranking.by_depth + rank, touches, 0).to(tl.int32), real | touches
-    row = ranking.projected + index * _layout.PROJECTED
-    x, y, p, q = load_quad(row, real)
-    r, log2_opacity, depth, _ = load_quad(row + 4, real)
-    red, green, blue, _ = load_quad(row + 8, real)
-    shapes = x, y, p, q, r, tl.where(real, log2_opacity, _ABSENT)
-    return index, shapes, (red, green, blue, depth), tl.max(tl.where(real, tl.arange(1, WARP + 1), 0))
+    splats = _load_projected(ranking, index, real)
+    shapes = Shape(splats.x, splats.y, splats.p, splats.q, splats.r, tl.where(real, splats.log2_opacity, _ABSENT))
+    return Fetched(index, shapes, _blend.light_of(splats), tl.max(tl.where(real, tl.arange(1, WARP + 1), 0)))
 
 
 @triton.jit
@@ -143,7 +164,7 @@ def from_lane(values: tl.tensor, lane: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def each_from_lane(fetched: tl.tuple, lane: tl.tensor) -> tl.tuple:
+def _each_from_lane(fetched: tl.tuple, lane: tl.tensor) -> tl.tuple:
     numbers = (from_lane(fetched[0], lane),)
     for number in tl.static_range(1, len(fetched)):
         numbers += (from_lane(fetched[number], lane),)  # type: ignore[assignment]
@@ -151,10 +172,18 @@ def each_from_lane(fetched: tl.tuple, lane: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def fragment(shape: tl.tuple, pixels: Pixels, is_open: tl.tensor) -> tl.tuple:
-    """The whitened offsets, where the splat shows, and its alpha."""
-    x, y, p, q, r, log2_opacity = shape
-    u, v = _blend.whitened(pixels.x + 0.5, pixels.y + 0.5, x, y, p, q, r)
-    power = _blend.exponent(u, v, log2_opacity)
+def shape_in(fetched: Fetched, lane: tl.tensor) -> Shape:
+    return Shape(*_each_from_lane(fetched.shapes, lane))
+
+
+@triton.jit
+def light_in(fetched: Fetched, lane: tl.tensor) -> Light:
+    return Light(*_each_from_lane(fetched.lights, lane))
+
+
+@triton.jit
+def fragment(shape: Shape, pixels: Pixels, is_open: tl.tensor) -> Fragment:
+    u, v = _blend.whitened(pixels.x + 0.5, pixels.y + 0.5, shape)
+    power = _blend.exponent(u, v, shape)
     shows, alpha = _blend.alpha(power, tl.exp2(power), is_open)
-    return u, v, shows, alpha
+    return Fragment(u, v, shows, alpha)

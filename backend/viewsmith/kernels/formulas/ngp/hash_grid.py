@@ -1,7 +1,7 @@
 """One level of the multiresolution hash grid."""
 
 from viewsmith.kernels.formulas import ops
-from viewsmith.kernels.formulas.ops import Value
+from viewsmith.kernels.formulas.values import Value
 
 _PRIME_Y = 2654435761 - 2**32  # As a signed 32-bit number: products wrap to the same low bits.
 _PRIME_Z = 805459861

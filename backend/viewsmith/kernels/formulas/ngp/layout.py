@@ -6,6 +6,8 @@ The fields of these tuples are tensors, or NumPy's views of them on their way in
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from viewsmith.kernels.formulas.pixels import PixelCache
+
 LEVELS = 8
 LEVEL_FEATURES = 4
 FEATURES = LEVELS * LEVEL_FEATURES
@@ -18,13 +20,45 @@ LAYERS = ((FEATURES, HIDDEN), (HIDDEN, OUTPUTS), (2 * OUTPUTS, HIDDEN), (HIDDEN,
 *_STARTS, WEIGHTS = accumulate((inputs * outputs for inputs, outputs in LAYERS), initial=0)
 LAYER_STARTS = tuple(_STARTS)
 
-RAY_COLUMNS = 10  # origin, unit direction, jitter and first roulette credit in [0, 1), near and far limits
-PIXEL_COLUMNS = 6  # sums of weight times: red, green, blue, 1, distance, remoteness
-SAMPLE_COLUMNS = 8  # red, green, blue, distance, thickness, weight, transmittance left, unused
+# Columns of a ray. Its jitter and its first roulette credit lie in [0, 1); near and far limit its length.
+ORIGIN, DIRECTION, JITTER, CREDIT, NEAR, FAR, RAY_COLUMNS = 0, 3, 6, 7, 8, 9, 10
+# Columns of a drawn ray's notes: both results of `batch.importance_weight`, and the z-depth of a unit of distance.
+IMPORTANCE, LOSS_WEIGHT, DEPTH_PER_DISTANCE, NOTE_COLUMNS = range(4)
 CHOSEN_COLUMNS = FEATURES + 3
 
 NO_SAMPLE = -1
 OVERFLOWED = -2
+
+
+class RaySums(NamedTuple):
+    """A ray's row of `pixels`: each is summed over its samples, by their weights."""
+
+    red: Any
+    green: Any
+    blue: Any
+    alpha: Any
+    distance: Any
+    normalised_distance: Any
+
+
+class Sample(NamedTuple):
+    red: Any
+    green: Any
+    blue: Any
+    distance: Any
+    optical_depth: Any
+    weight: Any
+    transmittance: Any  # Behind it
+    unused: Any
+
+
+PIXEL_COLUMNS, SAMPLE_COLUMNS = len(RaySums._fields), len(Sample._fields)
+
+
+class Traced(NamedTuple):
+    rays: Any  # [rays, RAY_COLUMNS]
+    pixels: Any  # [rays, PIXEL_COLUMNS]
+    last: Any  # [rays] int32: each ray's last slot on the tape, NO_SAMPLE or OVERFLOWED
 
 
 class Network(NamedTuple):
@@ -57,23 +91,17 @@ class BackwardOptions(NamedTuple):
     fade: float = 0.0  # Gradients shrink with the square of distance nearer than this, against floaters.
 
 
-class PixelCache(NamedTuple):
-    """The training pixels, tile by tile."""
-
-    rgba: Any  # [pixels] int32: four bytes, straight alpha
-    valid: Any  # [pixels] uint8
-    depth: Any  # [pixels] z-depth, 0 where unknown; or empty
-    places: Any  # [tiles, 3] int32: view, row, column
-    matrices: Any  # [views, 4, 3]: a direction's change per column and per row, the first pixel's, and the origin
-
-
 class ErrorStats(NamedTuple):
     """What training knows of each tile and photo. A batch reads the first two and adds to the others."""
 
     cdf: Any  # [tiles] float64, as a running sum
     log_gains: Any  # [views, 3]
     errors: Any  # [2, tiles]: sums of squared errors, and their number
-    exposure: Any  # [views, 6]: sums of `ray_batch.exposure_terms`, if the views were photographed
+    exposure: Any  # [views, EXPOSURE_TERMS]: sums of `batch.exposure_terms`, if the views were photographed
+
+
+ERROR_SUM, ERROR_COUNT = range(2)  # Rows of `ErrorStats.errors`
+EXPOSURE_TERMS = 6
 
 
 class TrainBuffers(NamedTuple):

@@ -1,16 +1,30 @@
 """A splat's colour, 0.5 plus its harmonics in the direction from the camera, and the way back for gradients."""
 
-from viewsmith.kernels.formulas import ops, vectors
-from viewsmith.kernels.formulas.ops import Value
-from viewsmith.kernels.formulas.vectors import Values
+from viewsmith.kernels.formulas import harmonics, ops, vectors
+from viewsmith.kernels.formulas.splats.layout import Pinhole
+from viewsmith.kernels.formulas.values import Value, Values
 
 
-def direction(position: Values, camera: Values) -> tuple[Values, Value]:
+def direction(position: Values, camera: Pinhole) -> tuple[Values, Value]:
     """The unit vector from the camera, and the inverse of the distance."""
-    eye = camera[3]
+    eye = camera.position
     offset = position[0] - eye[0], position[1] - eye[1], position[2] - eye[2]
     nearness = 1.0 / ops.sqrt(vectors.dot(offset, offset) + 1e-20)
     return vectors.scaled(offset, nearness), nearness
+
+
+def _plus_five(total: Values, coefficients: Values, basis: Values) -> Values:
+    total = vectors.plus_scaled(total, coefficients[0:3], basis[0])
+    total = vectors.plus_scaled(total, coefficients[3:6], basis[1])
+    total = vectors.plus_scaled(total, coefficients[6:9], basis[2])
+    total = vectors.plus_scaled(total, coefficients[9:12], basis[3])
+    return vectors.plus_scaled(total, coefficients[12:15], basis[4])
+
+
+def sum_of_harmonics(coefficients: Values, basis: Values) -> Values:
+    """`coefficients` has red, green and blue for each function in turn."""
+    total = _plus_five(vectors.scaled(coefficients[0:3], basis[0]), coefficients[3:18], basis[1:6])
+    return _plus_five(_plus_five(total, coefficients[18:33], basis[6:11]), coefficients[33:48], basis[11:16])
 
 
 def shown(harmonic_sum: Values) -> tuple[Value, Values]:
@@ -52,5 +66,24 @@ def basis_slopes(x: Value, y: Value, z: Value) -> Values:
     )
 
 
-def position_gradient(unit: Values, nearness: Value, d_direction: Values) -> Values:
+def _plus_five_slopes(total: Values, coefficients: Values, slopes: Values, d_colour: Values) -> Values:
+    total = vectors.plus_scaled(total, slopes[0], vectors.dot(coefficients[0:3], d_colour))
+    total = vectors.plus_scaled(total, slopes[1], vectors.dot(coefficients[3:6], d_colour))
+    total = vectors.plus_scaled(total, slopes[2], vectors.dot(coefficients[6:9], d_colour))
+    total = vectors.plus_scaled(total, slopes[3], vectors.dot(coefficients[9:12], d_colour))
+    return vectors.plus_scaled(total, slopes[4], vectors.dot(coefficients[12:15], d_colour))
+
+
+def position_gradient(unit: Values, nearness: Value, coefficients: Values, d_colour: Values) -> Values:
+    """Moving a splat changes the direction that it is seen from."""
+    slopes = basis_slopes(unit[0], unit[1], unit[2])
+    d_direction = _plus_five_slopes(slopes[0], coefficients[3:18], slopes[1:6], d_colour)
+    d_direction = _plus_five_slopes(d_direction, coefficients[18:33], slopes[6:11], d_colour)
+    d_direction = _plus_five_slopes(d_direction, coefficients[33:48], slopes[11:16], d_colour)
     return vectors.scaled(vectors.plus_scaled(d_direction, unit, -vectors.dot(d_direction, unit)), nearness)
+
+
+def seen_from(camera: Pinhole, position: Values, coefficients: Values) -> tuple[Value, Values]:
+    """As `shown`."""
+    unit, _ = direction(position, camera)
+    return shown(sum_of_harmonics(coefficients, harmonics.basis(unit[0], unit[1], unit[2])))

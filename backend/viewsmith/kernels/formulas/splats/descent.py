@@ -2,75 +2,104 @@
 
 It is Adam in the splat's own frame, so that a flat splat slides along its surface faster than it leaves it. The higher
 harmonics keep no moments: their gradients are the base colour's times a known function, so they borrow its scale.
-That halves the memory that a step moves. `rates` is `kernels.splats.OptimiserParams`.
+That halves the memory that a step moves.
 """
 
 from viewsmith.kernels.formulas import adam, harmonics, ops, vectors
-from viewsmith.kernels.formulas.ops import Value
-from viewsmith.kernels.formulas.splats import projection
-from viewsmith.kernels.formulas.vectors import Values
+from viewsmith.kernels.formulas.splats import colour, projection
+from viewsmith.kernels.formulas.splats.layout import DensifyStats, Descent, Geometry, OptimiserParams, Pinhole, Sums
+from viewsmith.kernels.formulas.splats.projection import Projection
+from viewsmith.kernels.formulas.values import Value, Values
 
 SMALLEST_LOG_SCALE = -12.0
 LARGEST_LOGIT = 6.0
 
 
-def flattened(seen: Values, d_geometry: Values, through_colour: Values, d_colour: Values) -> Values:
-    """The 13 gradients that have moments."""
-    by_position, by_scale, by_turn, by_logit = d_geometry
-    local = vectors.along(seen[1][0], vectors.plus_scaled(by_position, through_colour, 1.0))
-    return local + by_scale + by_turn + (by_logit,) + vectors.scaled(d_colour, harmonics.CONSTANT)
+def backward(geometry: Geometry, coefficients: Values, camera: Pinhole, sums: Sums) -> Values:
+    """The whole chain rule: the `Projection`, a flattened `Descent`, the harmonics' basis and the colour's gradient."""
+    projected = projection.project(geometry, camera)
+    unit, nearness = colour.direction(geometry.position, camera)
+    basis = harmonics.basis(unit[0], unit[1], unit[2])
+    d_colour = colour.unclamped(colour.sum_of_harmonics(coefficients, basis), (sums.d_red, sums.d_green, sums.d_blue))
+    through_colour = colour.position_gradient(unit, nearness, coefficients, d_colour)
+    d_position, d_scales, d_rotation, d_logit = projection.backward(projected, camera, sums)
+    d_local = vectors.along(projected.axes, vectors.plus_scaled(d_position, through_colour, 1.0))
+    gradients = d_local + d_scales + d_rotation + (d_logit,) + vectors.scaled(d_colour, harmonics.CONSTANT)
+    return projected, gradients, basis, d_colour
 
 
-def bias_corrected(bias_correction: Value, shows: Value, rates: Values) -> Value:
-    return ops.where(shows, 1.0 + (bias_correction - 1.0) * rates[9], bias_correction)
+def descent_of(rows: Values) -> Descent:
+    return Descent(rows[0:3], rows[3:6], rows[6:9], rows[9], rows[10:13])
+
+
+def bias_correction(earlier: Value, shows: Value, rates: OptimiserParams) -> Value:
+    return ops.where(shows, 1.0 + (earlier - 1.0) * rates.beta2, earlier)
 
 
 def unit_step(
-    gradient: Value, mean: Value, square: Value, shows: Value, bias_correction: Value, rates: Values
+    gradient: Value, exp_avg: Value, exp_avg_sq: Value, shows: Value, correction: Value, rates: OptimiserParams
 ) -> Values:
     """Adam's move at a rate of one, and the new moments."""
     gradient = ops.where(shows, gradient, 0.0)
-    return adam.step(0.0, gradient, mean, square, ops.sqrt(bias_correction), rates[8], rates[9])
+    return adam.step(0.0, gradient, exp_avg, exp_avg_sq, ops.sqrt(correction), rates.beta1, rates.beta2)
 
 
-def moved(geometry: Values, seen: Values, moves: Values, rates: Values) -> Values:
-    """The geometry's 11 rows after the `unit_step`s."""
-    position, log_scales, quaternion, logit = geometry
-    by_depth, by_size, scale_rate, turn_rate, opacity_rate, _, _, scale_decay, _, _, opacity_decay, _ = rates
-    axes, scales = seen[1]
-    stride = seen[0][2] * by_depth
-    strides = vectors.plus_scaled((stride, stride, stride), scales, by_size)
-    position = vectors.plus_scaled(position, vectors.combination(axes, vectors.times(moves, strides)), 1.0)
+def moved(geometry: Geometry, projected: Projection, moves: Descent, rates: OptimiserParams) -> Values:
+    """The geometry's rows after the `unit_step`s."""
+    stride = projected.depth * rates.position_by_depth
+    strides = vectors.plus_scaled((stride, stride, stride), projected.scales, rates.position_by_size)
+    shift = vectors.combination(projected.axes, vectors.times(moves.position, strides))
     log_scales = (
-        resized(log_scales[0], moves[3] * scale_rate - scale_decay),
-        resized(log_scales[1], moves[4] * scale_rate - scale_decay),
-        resized(log_scales[2], moves[5] * scale_rate - scale_decay),
+        _resized(geometry.log_scales[0], moves.log_scales[0], rates),
+        _resized(geometry.log_scales[1], moves.log_scales[1], rates),
+        _resized(geometry.log_scales[2], moves.log_scales[2], rates),
     )
-    quaternion = vectors.turned(quaternion, vectors.scaled((moves[6], moves[7], moves[8]), turn_rate))
-    logit = ops.minimum(logit + moves[9] * opacity_rate - opacity_decay, LARGEST_LOGIT)
-    return position + log_scales + quaternion + (logit,)
+    quaternion = vectors.turned(geometry.quaternion, vectors.scaled(moves.rotation, rates.rotation))
+    logit = geometry.opacity_logit + moves.opacity_logit * rates.opacity_logit - rates.opacity_decay
+    position = vectors.plus_scaled(geometry.position, shift, 1.0)
+    return position + log_scales + quaternion + (ops.minimum(logit, LARGEST_LOGIT),)
 
 
-def resized(log_scale: Value, change: Value) -> Value:
+def _resized(log_scale: Value, move: Value, rates: OptimiserParams) -> Value:
+    change = move * rates.log_scale - rates.scale_decay
     return vectors.clamp(log_scale + change, SMALLEST_LOG_SCALE, projection.LARGEST_LOG_SCALE)
 
 
-def harmonic_move(d_colour: Value, square: Value, shows: Value, bias_correction: Value, rates: Values) -> Value:
-    """What a channel's higher coefficients move by, for each unit of their basis functions."""
-    move = d_colour * ops.sqrt(bias_correction / (square + 1e-30)) * -rates[6]
+def moved_dc(coefficients: Values, moves: Descent, rates: OptimiserParams) -> Values:
+    return vectors.plus_scaled(coefficients, moves.sh_dc, rates.sh_dc)
+
+
+def rest_moves(
+    d_colour: Values, exp_avg_sq: Descent, shows: Value, correction: Value, rates: OptimiserParams
+) -> Values:
+    """What each channel's higher coefficients move by, for each unit of their basis functions."""
+    return (
+        _rest_move(d_colour[0], exp_avg_sq.sh_dc[0], shows, correction, rates),
+        _rest_move(d_colour[1], exp_avg_sq.sh_dc[1], shows, correction, rates),
+        _rest_move(d_colour[2], exp_avg_sq.sh_dc[2], shows, correction, rates),
+    )
+
+
+def _rest_move(gradient: Value, exp_avg_sq: Value, shows: Value, correction: Value, rates: OptimiserParams) -> Value:
+    move = gradient * ops.sqrt(correction / (exp_avg_sq + 1e-30)) * -rates.sh_rest
     return ops.where(shows & (ops.abs(move) < 1e3), move, 0.0)
 
 
-def moved_harmonic(coefficient: Value, basis: Value, move: Value, rates: Values) -> Value:
-    return coefficient + (basis * move - coefficient * rates[11])
-
-
-def densify_stats(tallies: Values, seen: Values, sums: Values, shows: Value) -> Values:
-    """Strain, views and largest cover, with this view's added."""
-    p, _, r = seen[3]
-    absgrad = sums[10] * ops.sqrt(p * r)  # By the width, as a splat's position feels it
+def moved_rest(coefficients: Values, basis: Value, moves: Values, rates: OptimiserParams) -> Values:
+    """One function's three coefficients."""
+    red, green, blue = coefficients
     return (
-        tallies[0] + ops.where(shows, absgrad, 0.0),
-        tallies[1] + ops.where(shows, 1.0, 0.0),
-        ops.maximum(sums[11], tallies[2]),
+        red + (basis * moves[0] - red * rates.sh_decay),
+        green + (basis * moves[1] - green * rates.sh_decay),
+        blue + (basis * moves[2] - blue * rates.sh_decay),
+    )
+
+
+def densify_stats(stats: DensifyStats, projected: Projection, sums: Sums, shows: Value) -> DensifyStats:
+    """With this view's added."""
+    absgrad = sums.absgrad * ops.sqrt(projected.p * projected.r)  # By the width, as a splat's position feels it
+    return DensifyStats(
+        stats.absgrad + ops.where(shows, absgrad, 0.0),
+        stats.visible_count + ops.where(shows, 1.0, 0.0),
+        ops.maximum(sums.contribution, stats.max_contribution),
     )
