@@ -85,20 +85,21 @@ def find_shot(session: Session, dataset: Path) -> Steps[Shot]:
     return Shot(result["frame_start"], result["cameras"], result["size"])
 
 
-def render(session: Session, backend: Backend, run: Run, shot: Shot) -> Steps[dict[str, Any]]:
-    """Follows `find_shot`."""
+def render(session: Session, backend: Backend, run: Run, shot: Shot, *, linear: bool = False) -> Steps[dict[str, Any]]:
+    """Follows `find_shot`. `linear` writes the compositor's files even if the field is not yet wired in."""
     options = ["--cameras", session.scratch / _SHOT_FILE, "--out", run.renders, "--depth"]
     options += ["--device", session.settings.device, *box_option(session.scene, run.dataset, session.scratch)]
+    if linear or field_nodes(session.scene):
+        scale = placement_of(session.scene, run.dataset).scale
+        options += ["--linear", run.linear_folder, view_table_file(session.scene, run), scale]
     # Half of a new sequence must not pass for the old one.
     comparison = run.comparison
     run.forget_comparison()
     run.shot_file.unlink(missing_ok=True)
     show_result(session.scene)
     result = yield backend.command("Preparing to render", "render", run.folder, *options)
-    if field_nodes(session.scene):
-        yield from linearise(session, backend, run)
     replace(shot, model_id=run.model_id or "").save(run.shot_file)
-    if comparison is not None and not result["rendered"]:
+    if comparison is not None and result["kept"] == result["frames"]:
         run.keep_comparison(comparison)
     show_result(session.scene)
     return result
@@ -109,14 +110,6 @@ def box_option(scene: Any, dataset: Path, scratch: Path) -> list[object]:
         return []
     write_box(scratch / "box.json", Box(np.array(box)))
     return ["--box", scratch / "box.json"]
-
-
-def linearise(session: Session, backend: Backend, run: Run) -> Steps[None]:
-    scene = session.scene
-    options = ["--view", view_table_file(scene, run), "--depth-scale", placement_of(scene, run.dataset).scale]
-    yield backend.command(
-        "Preparing for the compositor", "linearise", run.renders, "--out", run.linear_folder, *options
-    )
 
 
 def compare(session: Session, backend: Backend, run: Run) -> Steps[str]:

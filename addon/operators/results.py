@@ -115,8 +115,9 @@ class WireCompositor(JobAction):
     needs = (idle, has_backend, _shot)
 
     def plan(self, session: Session) -> Steps[str]:
-        run, shot = run_of(session.scene), _shot(session.scene)
-        yield from steps.linearise(session, (yield from steps.ready_backend()), run)
+        run, backend = run_of(session.scene), (yield from steps.ready_backend())
+        shot = yield from steps.find_shot(session, run.dataset)
+        yield from steps.render(session, backend, run, shot, linear=True)
         composite(session.scene, run, shot)
         return "The field is in the compositor. Hide the captured objects from renders."
 

@@ -34,20 +34,6 @@ def compare(
 
 
 @app.command(hidden=True)
-def linearise(
-    frames: Frames,
-    out: OutFolder,
-    view: Annotated[Path, typer.Option(help="The measured view transform to undo.")],
-    depth_scale: Annotated[float, typer.Option(help="Scene units for each of the field's.")] = 1,
-) -> None:
-    """Write a sequence's colour and depth as the compositor needs them."""
-    from viewsmith.exchange.files.view_table import ViewTable
-    from viewsmith.rendering import linear
-
-    reporter(Result({"frames": linear.linearise(frames, out, ViewTable.load(view), depth_scale, reporter)}))
-
-
-@app.command(hidden=True)
 def serve() -> None:
     """Render fields for the requests on standard input, until that closes."""
     from viewsmith.rendering import server
