@@ -21,7 +21,7 @@ from triton.backends.compiler import GPUTarget
 
 from viewsmith.kernels import dispatch
 from viewsmith.kernels.cuda.ngp import launch as gpu_loops
-from viewsmith.kernels.cuda.splats.rasteriser import CudaRasteriser
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.methods.ngp import check as ngp_check
 from viewsmith.methods.splats import check as splat_check
 
@@ -72,10 +72,9 @@ def compiled_kernels(capability: int) -> dict[str, Any]:
         patch.object(triton.JITFunction, "run", compile_only),
         patch.object(torch.Tensor, "new_empty", ones),
         patch.object(dispatch, "loops_for", lambda _: gpu_loops),
-        patch.object(splat_check, "rasteriser", lambda _: CudaRasteriser()),
     ):
         for check in (splat_check, ngp_check):
-            check.small_step(torch.device("cpu"))
+            check.small_step(ComputeDevice("cuda", torch.device("cpu")))
     names = [kernel.name for kernel in kernels.values()]
     forms = (names[: index + 1].count(name) for index, name in enumerate(names))
     return {

@@ -25,13 +25,14 @@ from torch import Tensor
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.model import Dataset, Photo, Points
 from viewsmith.datasets.photos import load_photos
-from viewsmith.evaluation.evaluator import Evaluator, held_out
+from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.files.run_record import read_record
 from viewsmith.exchange.files.splat_ply import DILATION
 from viewsmith.exchange.process.events import ignore
 from viewsmith.images import metrics
 from viewsmith.images.convert import levels_over_white
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.methods.common.space import find_space
 from viewsmith.methods.contract import Budget, RenderOutput
 from viewsmith.methods.splats import cloud
@@ -42,7 +43,8 @@ from viewsmith.training.job import training_set
 
 gsplat: Any = import_module("gsplat")
 
-DEVICE = torch.device("cuda", 0)
+GPU = ComputeDevice.named("cuda:0")
+DEVICE = GPU.tensors
 _STEPS, _STEPS_A_DEGREE, _RANDOM_POINTS, _TIMED_STEPS = 30_000, 1000, 100_000, 200
 _RATES = {"means": 1.6e-4, "scales": 5e-3, "quats": 1e-3, "opacities": 5e-2, "sh0": 2.5e-3, "shN": 2.5e-3 / 20}
 _LAST_MEANS_SHARE, _FIRST_OPACITY, _SSIM_SHARE = 0.01, 0.1, 0.2
@@ -162,8 +164,8 @@ def first_splats(points: Points | None) -> Tensor:
 
 
 def settled_seconds(step: Callable[[int], object]) -> float:
-    seconds_each(step, _TIMED_STEPS, DEVICE)
-    return seconds_each(step, _TIMED_STEPS, DEVICE)
+    seconds_each(step, _TIMED_STEPS, GPU)
+    return seconds_each(step, _TIMED_STEPS, GPU)
 
 
 def trial_pace(photos: list[Photo], points: Points | None) -> float:
@@ -189,7 +191,7 @@ def steps_on_the_same_splats(run: Path, dataset: Dataset) -> dict[str, float]:
     data = training_set(record, dataset, load_photos(dataset.usable("train"), record.downscale))
     field, state = read_tensors(run, "field"), read_tensors(run, "trainer")
     table = cloud.to_table(field["splats"])
-    ours = splats.resume(data, Budget(record.budget_seconds, record.budget_steps), DEVICE, field, state)
+    ours = splats.resume(data, Budget(record.budget_seconds, record.budget_steps), GPU, field, state)
     peer = Peer(
         table[cloud.drawable(table)].to(DEVICE), data.photos, dilation=ours.field.dilation_for(data.photos[0].camera)
     )
@@ -209,7 +211,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     pace = trial_pace(photos, points)
     started, stretch = time.monotonic(), options.seconds / pace / _STEPS if options.seconds else 1.0
     peer, steps = train(photos, points, options.seconds, stretch)
-    seconds, views = time.monotonic() - started, held_out(dataset)
+    seconds, views = time.monotonic() - started, dataset.held_out()
 
     evaluator = Evaluator(Model(peer, space), views, options.downscale)  # type: ignore[arg-type]
     psnr = evaluator.score({"psnr": metrics.psnr}, ignore)["psnr"]

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parents[1]
-_TESTS = "kernels/test_ngp_kernels.py", "kernels/test_ngp_batches.py", "splats/test_splat_kernels.py"
+_TESTS = "test_ngp_kernels.py", "test_splat_kernels.py"
 _GOALS = "--reach", "32.5", "35", "35.8", "36.8"
 _PART_SECONDS = 480
 _DESCRIPTION = """
@@ -64,7 +64,8 @@ def main() -> None:
         timed = {"gsplat": (*speed, "--splats", 1, 2, "--gsplat")}
     else:
         untimed |= {
-            Path(file).stem: ("-m", "pytest", "-q", "-k", "triton or a_gpu", f"tests/{file}") for file in _TESTS
+            Path(file).stem: ("-m", "pytest", "-q", "-k", "triton or a_gpu", f"tests/backend/kernels/{file}")
+            for file in _TESTS
         }
         # On a slow processor, preparing the field may take all of the shortest budget.
         timed = {"lego": (*speed, "--splats", 3, 20, "--ngp", 10), "lego-short": (*speed, "--splats", 0.5)}

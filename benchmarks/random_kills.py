@@ -52,7 +52,7 @@ def check(run: Path, frames: Path | None, cameras: list[Camera], steps_before: i
         raise RuntimeError("The checkpoint went backwards.")
     for file in frames.glob("*.png") if frames else ():
         with Image.open(file) as image:
-            if not np.array_equal(np.asarray(image), straight_rgba(model.render(cameras[int(file.stem) - 1]))):
+            if not np.array_equal(np.asarray(image), straight_rgba(model.render(cameras[int(file.stem) - 1]).rgba)):
                 raise RuntimeError(f"{file} is not this model's frame.")
 
 

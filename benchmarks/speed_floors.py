@@ -16,9 +16,8 @@ import numba
 import numpy as np
 import torch
 
-from viewsmith.kernels.cpu import optimiser
 from viewsmith.kernels.cpu.compiler import thread_count
-from viewsmith.kernels.cpu.ngp import backward, forward
+from viewsmith.kernels.cpu.ngp import backward, forward, optimiser
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.cpu.splats import blend, projection, update
 from viewsmith.kernels.cpu.splats.lanes import load_rows, store_rows
@@ -38,8 +37,8 @@ def _project(given: dict[str, Any]) -> Work:
 
 
 def _blend(given: dict[str, Any]) -> Work:
-    pairs, pixels = given["pairs"], given["frame"][0] * given["frame"][1]
-    fragments = given["lesson"].tile_totals[:, blend.FRAGMENT_COUNT].sum()
+    pairs, pixels = given["pairs"], given["size"].width * given["size"].height
+    fragments = given["buffers"].tile_totals[:, blend.FRAGMENT_COUNT].sum()
     operations = 81 * LANES * fragments + 70 * pixels + 200 * len(pairs.splats)
     return operations, 4 * ((PROJECTED + 2) * len(pairs.splats) + SUMS * np.count_nonzero(pairs.tiles < 0) + pixels)
 
@@ -67,7 +66,7 @@ def _adam(given: dict[str, Any]) -> Work:
 
 _KERNELS: list[tuple[Any, str, Callable[[dict[str, Any]], Work] | None]] = [
     (projection, "project", _project),
-    (projection, "list_pairs", None),
+    (projection, "intersect_tiles", None),
     (blend, "blend", _blend),
     (update, "update", _update),
     (forward, "trace", _trace),

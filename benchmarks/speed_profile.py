@@ -14,9 +14,9 @@ from speed_floors import cpu_kernel_times
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.photos import load_photos
 from viewsmith.devices.selection import choose_device
-from viewsmith.evaluation.evaluator import held_out
 from viewsmith.exchange.files.run_record import read_record
 from viewsmith.exchange.process.events import ignore
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget
 from viewsmith.methods.field_space import FieldSpace
@@ -28,8 +28,8 @@ _STEPS = 64  # Four of the hash grid's refreshes
 _LATE = 0.95  # Steps are at their largest by then, and splats no longer grow.
 
 
-def seconds_each(work: Callable[[int], object], count: int, device: torch.device) -> float:
-    wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+def seconds_each(work: Callable[[int], object], count: int, device: ComputeDevice) -> float:
+    wait = torch.cuda.synchronize if device.is_gpu else lambda: None
     wait()
     started = time.perf_counter()
     for index in range(count):
@@ -58,7 +58,7 @@ def profile(run: Path, device_name: str) -> dict[str, Any]:
     )
 
     model = Model(trainer.field, FieldSpace(record.centre, record.radius))
-    cameras = [view.camera.downscaled(record.downscale) for view in held_out(dataset)]
+    cameras = [view.camera.downscaled(record.downscale) for view in dataset.held_out()]
     model.render(cameras[0])
     frame_seconds = seconds_each(lambda index: model.render(cameras[index]), len(cameras), device)
 
@@ -67,16 +67,16 @@ def profile(run: Path, device_name: str) -> dict[str, Any]:
 
     take_steps()
     samples_before = getattr(trainer, "samples_trained", 0)
-    if device.type == "cuda":
-        step_seconds, facts = take_steps(), [torch.cuda.get_device_name(device)]
+    if device.is_gpu:
+        step_seconds, facts = take_steps(), [device.description]
     else:
         model_bytes = sum(tensor.nbytes for part in stored for tensor in part.values())
         step_seconds, kernels, facts = cpu_kernel_times(take_steps, _STEPS, model_bytes)
     if samples := getattr(trainer, "samples_trained", 0) - samples_before:
         facts.append(f"{samples / _STEPS / step_seconds / 1e6:.2f} million samples a second")
-    if device.type == "cuda":
+    if device.is_gpu:
         kernels = gpu_kernel_times(take_steps, _STEPS)
-        facts.append(f"{torch.cuda.max_memory_allocated(device) / 1e9:.1f} GB on the GPU")
+        facts.append(f"{torch.cuda.max_memory_allocated(device.tensors) / 1e9:.1f} GB on the GPU")
     return {"frame_seconds": frame_seconds, "step_seconds": step_seconds, "kernels": kernels, "facts": facts}
 
 

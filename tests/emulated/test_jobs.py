@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 from ball_dataset import TINY_NERF, write_ball
+from emulated_device import GPU
 from gpu_emulator.fake_gpu import FakeGpu
-from gpu_emulator.memory import CPU, GPU
 from splat_scenes import ball_photo
 
 from viewsmith.devices import selection
@@ -15,6 +15,7 @@ from viewsmith.devices.verdicts import Verdict
 from viewsmith.evaluation.evaluator import METRICS, Evaluator
 from viewsmith.exchange.files.box import Box
 from viewsmith.exchange.process.events import ignore
+from viewsmith.kernels.device import CPU
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.ngp import occupancy
@@ -24,6 +25,7 @@ from viewsmith.methods.splats.extension import extend
 from viewsmith.refining.coverage import _foreseen
 from viewsmith.rendering.sequence import Sequence, render_sequence
 from viewsmith.runs.model import load_run
+from viewsmith.runs.options import RenderOptions
 from viewsmith.training import job
 from viewsmith.training.plan import TrainRequest
 
@@ -44,7 +46,7 @@ def small(monkeypatch):
 def test_a_run_is_trained_resumed_scored_and_rendered_as_on_the_cpu(sm, small, tmp_path, method):
     dataset, scores = write_ball(tmp_path / "ball", views=8), {}
     for device in (CPU, GPU):
-        run = tmp_path / device.type
+        run = tmp_path / device.kind
         request = TrainRequest(dataset, run, method, None, 20, 2, OPTIONS[method], str(device), preview=run / "preview")
         with FakeGpu(sm):
             job.train(request, ignore)
@@ -54,7 +56,9 @@ def test_a_run_is_trained_resumed_scored_and_rendered_as_on_the_cpu(sm, small, t
             scores[device] = evaluator.score(METRICS, ignore)["psnr"]
             camera = evaluator.views[0].camera.downscaled(4)
             for name, box in (("part", np.diag([0.5, 1, 1, 1])), ("none", np.eye(4) + 9 * np.eye(4, k=3))):
-                render_sequence(model.cropped(Box(box)), Sequence(run / name, [camera], "", True), ignore)
+                render_sequence(
+                    model, Sequence(run / name, [camera], "", True, options=RenderOptions(Box(box))), ignore
+                )
             _foreseen(model, camera)
     assert scores[GPU] == pytest.approx(scores[CPU], abs=0.5)
 

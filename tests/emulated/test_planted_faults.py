@@ -5,12 +5,11 @@ import re
 import numpy as np
 import pytest
 import torch
-from gpu_emulator import ptx
+from gpu_emulator import GPU, ptx
 from gpu_emulator.fake_gpu import FakeGpu
-from gpu_emulator.memory import GPU
 
 from viewsmith.kernels.cuda import graphs
-from viewsmith.methods import load_method
+from viewsmith.methods.common.checking import load_check
 
 
 @pytest.mark.parametrize(
@@ -27,12 +26,12 @@ def test_a_spoilt_kernel_is_noticed(sm, pattern, replacement, words):
     if sm != 90 and "bar" not in pattern:
         pytest.skip("written for Hopper")
     with FakeGpu(sm, edit=lambda text: re.sub(pattern, replacement, text)), pytest.raises(ptx.Fault, match=words):
-        load_method("ngp").check_kernels(GPU)
+        load_check("ngp").check_kernels(GPU)
 
 
 def test_faults_around_the_kernels_are_noticed():
     with FakeGpu():
-        held = [torch.ones(3, device=GPU)]
+        held = [torch.ones(3, device=GPU.tensors)]
         with pytest.raises(RuntimeError, match="same device"):
             held[0] + torch.ones(3)
         with pytest.raises(TypeError, match="numpy"):

@@ -4,19 +4,18 @@ import ctypes
 import re
 
 import pytest
+from emulated_device import GPU
 from gpu_emulator.fake_gpu import FakeGpu
-from gpu_emulator.memory import GPU
 from spoilt_steps import SPOILT
 
 from viewsmith.exchange.options.settings import METHODS
-from viewsmith.methods import load_method
-from viewsmith.methods.common.checking import WrongResults
+from viewsmith.methods.common.checking import WrongResults, load_check
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_self_check_passes(sm, method):
     with FakeGpu(sm):
-        load_method(method).check_kernels(GPU)
+        load_check(method).check_kernels(GPU)
 
 
 @pytest.mark.parametrize("fault", [fault for fault in SPOILT if "the rate" not in fault])  # The CPU's tests try each.
@@ -30,7 +29,7 @@ def test_a_spoilt_step_fails_the_check(sm, fault, monkeypatch):
 def test_a_wrong_instruction_fails_the_check(sm, method):
     gpu = FakeGpu(sm, races=False, edit=lambda text: re.sub(r"\bsqrt\.approx(\.ftz)?\.f32", "abs.f32", text))
     with gpu, pytest.raises(WrongResults):
-        load_method(method).check_kernels(GPU)
+        load_check(method).check_kernels(GPU)
 
 
 def test_losing_the_splats_that_a_full_list_leaves_out_fails_the_check(sm):
@@ -41,4 +40,4 @@ def test_losing_the_splats_that_a_full_list_leaves_out_fails_the_check(sm):
                 ctypes.memset(bits[-3], 0, 8)
 
     with Forgetful(sm, races=False), pytest.raises(WrongResults, match="losses of step 2 differ"):
-        load_method("splats").check_kernels(GPU)
+        load_check("splats").check_kernels(GPU)

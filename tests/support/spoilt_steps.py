@@ -9,38 +9,38 @@ from functools import partial
 import torch
 
 from viewsmith.kernels import dispatch
+from viewsmith.kernels.dispatch import new_rasteriser
 from viewsmith.kernels.formulas.splats.layout import OptimiserParams
-from viewsmith.kernels.splats import rasteriser
 from viewsmith.methods.ngp import check as ngp_check
 from viewsmith.methods.splats import check as splat_check
 
 
 def _splats(words, monkeypatch, device, rates=None, target=None, raster=None):
-    def spoilt_rasteriser(where):
-        loops = rasteriser(where)
+    def spoilt_rasteriser(where, *tensors):
+        loops = new_rasteriser(where, *tensors)
         sound = loops.train_step
 
-        def train_step(parameters, state, given_sight, given_target, loss, given_rates):
-            seen = raster(given_sight) if raster else given_sight
+        def train_step(given_raster, given_target, loss, given_rates):
+            seen = raster(given_raster) if raster else given_raster
             photo = target(given_target) if target else given_target
-            return sound(parameters, state, seen, photo, loss, rates(given_rates) if rates else given_rates)
+            return sound(seen, photo, loss, rates(given_rates) if rates else given_rates)
 
         if where == device:
             loops.train_step = train_step
         return loops
 
-    monkeypatch.setattr(splat_check, "rasteriser", spoilt_rasteriser)
+    monkeypatch.setattr(splat_check, "new_rasteriser", spoilt_rasteriser)
     return splat_check, words
 
 
-def _ngp(words, monkeypatch, device, buffers=None, turn=None):
+def _ngp(words, monkeypatch, device, buffers=None, params=None):
     sound = dispatch.new_train_step
 
     def new_train_step(given):
-        if given.network.table.device != device:
+        if given.network.table.device != device.tensors:
             return sound(given)
         train_step = sound(buffers(given) if buffers else given)
-        return lambda each: train_step(turn(each) if turn else each)
+        return lambda each: train_step(params(each) if params else each)
 
     monkeypatch.setattr(dispatch, "new_train_step", new_train_step)
     return ngp_check, words
@@ -50,7 +50,7 @@ def _ngp_rate(factor, monkeypatch, device):
     sound = dispatch.adam_step
 
     def adam_step(values, *rest, rate):
-        sound(values, *rest, rate=rate * factor if values.device == device else rate)
+        sound(values, *rest, rate=rate * factor if values.device == device.tensors else rate)
 
     monkeypatch.setattr(dispatch, "adam_step", adam_step)
     return ngp_check, "Adam steps"
@@ -78,10 +78,10 @@ SPOILT = {
     "splats without masks": partial(_splats, "step 2", target=lambda target: target._replace(valid=None)),
     "splats without depth": partial(_splats, "step 2", target=lambda target: target._replace(depth=None)),
     "splats without shrinking photos": partial(_splats, "step 2", target=_first_samples_only),
-    "splats without dropout": partial(_splats, "step 2", raster=lambda raster: raster._replace(kept=1.0)),
+    "splats without dropout": partial(_splats, "step 2", raster=lambda raster: raster._replace(keep_probability=1.0)),
     **{f"ngp rate times {k}": partial(_ngp_rate, k) for k in _FACTORS},
     "ngp without masks": partial(_ngp, "(losses|errors)", buffers=_unmasked),
-    "ngp without depth": partial(_ngp, "gradients", turn=lambda turn: turn._replace(depth_weight=0.0)),
+    "ngp without depth": partial(_ngp, "gradients", params=lambda params: params._replace(depth_weight=0.0)),
     "ngp without contraction": partial(
         _ngp, "contracted space", buffers=lambda buffers: buffers._replace(grid=buffers.grid._replace(contracted=0.0))
     ),

@@ -81,7 +81,7 @@ def render(
     from viewsmith.runs.options import RenderOptions
 
     source = ModelSource.at(run)
-    shot, options = read_cameras(cameras, source.size), RenderOptions(box and read_box(box))
+    shot, options = read_cameras(cameras, source.size), RenderOptions(read_box(box) if box else None)
     model = source.load(choose_device(device, source.method, reporter))
     others = (ExrWriter(linear[0], ViewTable.load(linear[1]), linear[2]),) if linear else ()
     sequence = Sequence(out, shot, source.model_id, depth, Shard.parse(shard), others, options)

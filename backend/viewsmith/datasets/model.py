@@ -63,6 +63,10 @@ class Dataset:
         """The views of one split that have an image."""
         return [view for view in self.views if view.split == split and view.image is not None]
 
+    def held_out(self) -> list[View]:
+        """The views to score a field by."""
+        return self.usable("test") or self.usable("val")
+
 
 @dataclass(frozen=True, eq=False)
 class Photo:

@@ -42,8 +42,8 @@ def objection(method: str, device: ComputeDevice, verdict: Verdict) -> str | Non
         return f"{device.description} cannot be used, so the CPU will be. {verdict.fault.as_error(method)}"
     if verdict.speed_up is not None and verdict.speed_up < 1:
         return (
-            f"{device.description} took {1 / verdict.speed_up:.1f} times as long as the CPU over a step of {method}, so "
-            f"the CPU will be used. `viewsmith doctor` times it again, and --device {device.kind} uses it anyway."
+            f"{device.description} took {1 / verdict.speed_up:.1f} times as long as the CPU over a step of {method}, "
+            f"so the CPU will be used. `viewsmith doctor` times it again, and --device {device.kind} uses it."
         )
     return None
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from viewsmith.datasets import load_dataset
-from viewsmith.datasets.model import Dataset, Photo, View
+from viewsmith.datasets.model import Photo, View
 from viewsmith.datasets.photos import load_photo
 from viewsmith.evaluation.report import Score, write_report
 from viewsmith.exchange.errors import ViewsmithError
@@ -26,10 +26,6 @@ Metric = Callable[[scores.Picture, scores.Picture, scores.Valid], float]
 METRICS: dict[str, Metric] = {"psnr": scores.psnr, "ssim": scores.ssim}
 
 
-def held_out(dataset: Dataset) -> list[View]:
-    return dataset.usable("test") or dataset.usable("val")
-
-
 @dataclass(frozen=True)
 class Evaluator:
     """A model with its held-out views."""
@@ -44,7 +40,7 @@ class Evaluator:
 
         record = read_record(run)
         dataset = load_dataset(record.dataset_path(run))
-        if not (views := held_out(dataset)):
+        if not (views := dataset.held_out()):
             raise ViewsmithError(f"{dataset.path} has no held-out images.", "Give it test views, and score it again.")
         # Otherwise these views may show another scene, or be ones that the run was trained on.
         if not was_trained_on(record, dataset.usable("train")):
@@ -78,7 +74,7 @@ class Evaluator:
         write_report(path, title, rows, pictures, facts)
 
     def _render(self, view: View) -> Picture:
-        return straight_rgba(self.model.render(view.camera.downscaled(self.downscale)))
+        return straight_rgba(self.model.render(view.camera.downscaled(self.downscale)).rgba)
 
     def _truth(self, view: View) -> Photo:
         photo = load_photo(replace(view, depth=None), self.downscale)

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from viewsmith.kernels.cpu import pictures
 
 if TYPE_CHECKING:
-    from viewsmith.methods.contract import RenderOutput
+    from torch import Tensor
 
 
-def straight_rgba(frame: "RenderOutput") -> NDArray[np.uint8]:
+def straight_rgba(premultiplied: "Tensor") -> NDArray[np.uint8]:
     """As PNG files hold it."""
     from viewsmith.kernels.dispatch import straight_levels  # It brings torch, which work on files does without.
 
-    return straight_levels(frame.rgba)
+    return straight_levels(premultiplied)
 
 
 def over_white(rgba: NDArray[np.uint8]) -> NDArray[np.float32]:

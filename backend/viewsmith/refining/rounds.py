@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from viewsmith.datasets import load_dataset
 from viewsmith.datasets.model import View
 from viewsmith.devices.selection import choose_device
-from viewsmith.evaluation.evaluator import Evaluator, held_out
+from viewsmith.evaluation.evaluator import Evaluator
 from viewsmith.exchange.camera import Camera
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.ply import write_points
@@ -80,7 +80,7 @@ class _Refinement:
         self._report(Progress("Scoring", 0))
         self._show(self._coverage(self._model))
         self._order([])
-        psnr = float(_psnrs(self._model, held_out(load_dataset(self._dataset))).mean())
+        psnr = float(_psnrs(self._model, load_dataset(self._dataset).held_out()).mean())
         history = History(self._rounds, stopped_at, self._job.goal.target, psnr)
         history.save(self._run / HISTORY_FILE)
         places = {"dataset": str(self._dataset), "run": str(self._run)}

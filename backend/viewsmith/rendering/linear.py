@@ -10,15 +10,15 @@ from viewsmith.kernels.cpu.pictures import undo_view
 Floats = NDArray[np.float32]
 
 
-def linear_premultiplied(view: ViewTable, rgba: Floats, *, is_straight: bool, channels: int = 4) -> Floats:
-    """From display-encoded [height, width, 4]. `ViewTable.linear_from_display`, at the speed that frames need.
+def linear_premultiplied(view: ViewTable, rgba: Floats, channels: int = 4) -> Floats:
+    """`ViewTable.linear_from_display` for premultiplied [height, width, 4], at the speed that frames need.
 
     Channels after the fourth are left for the caller to fill.
     """
     table = np.pad(view.code_from_display.astype(np.float32), [(0, 0)] * 3 + [(0, 1)])
     linear = np.empty((*rgba.shape[:2], channels), np.float32)
     pixels = np.ascontiguousarray(rgba, np.float32).reshape(-1, 4)
-    undo_view(pixels, is_straight, table, view.scale.toe, view.scale.growth, linear.reshape(-1, channels))
+    undo_view(pixels, table, view.scale.toe, view.scale.growth, linear.reshape(-1, channels))
     return linear
 
 

@@ -40,7 +40,7 @@ def serve(report: EventSink) -> None:
 
         def render(camera: Camera) -> Pixels:
             frame = model.render(camera, options)
-            pixels = linear_premultiplied(view, frame.rgba.cpu().numpy(), is_straight=False, channels=5)
+            pixels = linear_premultiplied(view, frame.rgba.cpu().numpy(), channels=5)
             pixels[..., 4] = far_where_unseen(frame.depth.cpu().numpy())
             return pixels
 

@@ -112,7 +112,7 @@ class PngWriter(FrameWriter):
             self.depth_file(0).parent.mkdir(exist_ok=True)
 
     def fetch(self, frame: "RenderOutput") -> Planes:
-        return Planes(straight_rgba(frame), frame.depth.cpu().numpy() if self.with_depth else None)
+        return Planes(straight_rgba(frame.rgba), frame.depth.cpu().numpy() if self.with_depth else None)
 
     def write(self, index: int, planes: Planes, label: Label) -> None:
         rgba, depth = planes
@@ -154,7 +154,7 @@ class ExrWriter(FrameWriter):
         assert planes.depth is not None
         texts = label.texts | {_CONVERSION: self._conversion}
         write_exr(self.depth_file(index), "Y", far_where_unseen(planes.depth * np.float32(self.depth_scale)), texts)
-        colour = linear_premultiplied(self.view, planes.rgba, is_straight=False)
+        colour = linear_premultiplied(self.view, planes.rgba)
         write_exr(self.colour_file(index), "RGBA", colour.astype(np.float16), texts)
 
     def read_label(self, index: int) -> Label | None:

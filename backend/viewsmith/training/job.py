@@ -11,7 +11,6 @@ from viewsmith.datasets import load_dataset
 from viewsmith.datasets.model import Dataset, Photo
 from viewsmith.datasets.photos import load_photos
 from viewsmith.devices.selection import choose_device
-from viewsmith.evaluation.evaluator import held_out
 from viewsmith.exchange.errors import ViewsmithError, ran_out_of_memory
 from viewsmith.exchange.files.run_record import RunRecord
 from viewsmith.exchange.process.events import EventSink, Note, Progress, ignore
@@ -51,7 +50,7 @@ def _train_in_folder(request: TrainRequest, plan: Plan, dataset: Dataset, report
     photos = load_photos(dataset.usable("train"), plan.downscale, report, spill_folder=request.run)
     report(Progress("Preparing kernels", 0.0))
     load_method(plan.method).warm_up(device)
-    shown = (held_out(dataset) or dataset.usable("train"))[0]
+    shown = (dataset.held_out() or dataset.usable("train"))[0]
     preview = Preview(request.preview, shown) if request.preview else None
     while True:
         report(Progress("Training", plan.earlier.progress if plan.earlier else 0.0))

@@ -12,7 +12,6 @@ from viewsmith.datasets.photos import load_photo
 from viewsmith.exchange.atomic import replacing
 from viewsmith.images import metrics
 from viewsmith.images.convert import over_white, straight_rgba
-from viewsmith.methods.contract import RenderOutput
 from viewsmith.runs.model import Model
 
 _LONGEST_SIDE = 192
@@ -28,7 +27,7 @@ class Preview:
         self._photo = load_photo(view, max(1, max(view.camera.width, view.camera.height) / _LONGEST_SIDE))
         self._history: list[tuple[float, float]] = []
         self._due = _FIRST_SECONDS
-        blank = over_white(straight_rgba(RenderOutput(torch.zeros(1, 1, 4), torch.zeros(1, 1))))
+        blank = over_white(straight_rgba(torch.zeros(1, 1, 4)))
         metrics.psnr(blank, blank)  # Compiles these loops before the clock starts.
 
     def is_due(self, seconds: float) -> bool:
@@ -37,7 +36,7 @@ class Preview:
 
     def write(self, model: Model, seconds: float, earlier_seconds: float) -> None:
         started = time.monotonic()
-        truth, field = self._photo.rgba, straight_rgba(model.render(self._photo.camera))
+        truth, field = self._photo.rgba, straight_rgba(model.render(self._photo.camera).rgba)
         self._history.append(
             (earlier_seconds + seconds, metrics.psnr(over_white(truth), over_white(field), self._photo.valid))
         )

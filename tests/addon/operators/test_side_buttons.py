@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from addon_scenes import add_camera
 
-from viewsmith.exchange.capture import PRESETS
-from viewsmith.exchange.splat_ply import read_splats
+from viewsmith.exchange.files.splat_ply import read_splats
+from viewsmith.exchange.options.capture import PRESETS
 from viewsmith_addon.blender.marking import is_marked
 from viewsmith_addon.jobs.runner import runner
 from viewsmith_addon.scene.projects import anchor_of, dataset_of, project_of, run_of

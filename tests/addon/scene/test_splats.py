@@ -10,16 +10,16 @@ from splat_scenes import psnr, scattered_splats
 
 from viewsmith.exchange.files.splat_ply import write_splats
 from viewsmith.exchange.files.transforms import Frame, Transforms, write_transforms
-from viewsmith_addon.scene.cameras import camera_of
-from viewsmith_addon.scene.colour import measure_view, stored_pixels
-from viewsmith_addon.scene.marking import is_marked
+from viewsmith_addon.blender.cameras import camera_of
+from viewsmith_addon.blender.colour import measure_view, stored_pixels
+from viewsmith_addon.blender.marking import is_marked
 from viewsmith_addon.scene.splats import has_native_splats, import_splats
 
 native = pytest.mark.skipif(not has_native_splats(), reason="Blender has splats from 5.3 on")
 
 TO_SPZ = """
 import pathlib, sys
-from viewsmith.exchange.splat_ply import read_splats
+from viewsmith.exchange.files.splat_ply import read_splats
 from viewsmith.spz import write_spz
 write_spz(pathlib.Path(sys.argv[2]), read_splats(pathlib.Path(sys.argv[1])))
 """

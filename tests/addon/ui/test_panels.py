@@ -5,8 +5,8 @@ import pytest
 from addon_scenes import press, tick_until
 from recording_layout import draw
 
-from viewsmith.exchange.capture import RIGS
-from viewsmith.exchange.events import Progress
+from viewsmith.exchange.options.capture import RIGS
+from viewsmith.exchange.process.events import Progress
 from viewsmith_addon import registration
 from viewsmith_addon.jobs.runner import runner
 from viewsmith_addon.jobs.steps import PREVIEW_FOLDER

@@ -7,10 +7,10 @@ import torch
 
 from viewsmith.devices.faults import fault_of_crash, fault_of_error
 from viewsmith.exchange.errors import explain
-from viewsmith.kernels.device import CPU
+from viewsmith.kernels.device import CPU, ComputeDevice
 from viewsmith.methods.common.checking import WrongResults
 
-GPU = torch.device("cuda:0")
+GPU = ComputeDevice.named("cuda:0")
 ADVICE = "\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.\n"
 
 

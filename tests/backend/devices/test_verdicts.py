@@ -13,28 +13,28 @@ import torch
 from viewsmith.devices import doctor, hardware, selection, verdicts
 from viewsmith.devices.selection import choose_device
 from viewsmith.exchange.process.events import Note, ignore
-from viewsmith.kernels.device import CPU
+from viewsmith.kernels.device import CPU, ComputeDevice
 
-GPU = torch.device("meta")
+GPU = ComputeDevice.named("meta")
 SCRIPTED_CHECK = """
 import ctypes, os, sys, time, types
 
 def check_kernels(device):
-    from viewsmith.methods.checking import WrongResults
+    from viewsmith.methods.common.checking import WrongResults
     with open({log!r}, "a") as log:
         print(os.getpid(), file=log)
     {action}
 
 def workload(device, size):
     import torch
-    seconds = 0.0005 * size if device.type == "cpu" else {gpu_seconds}
+    seconds = 0.0005 * size if device.kind == "cpu" else {gpu_seconds}
     return lambda: time.sleep(seconds) or torch.zeros(1)
 
 check = sys.modules["viewsmith.methods.nerf.check"] = types.ModuleType("check")
 check.check_kernels, check.workload, check.small_step = check_kernels, workload, id
 """
 HANG = "ctypes.PyDLL(None).sleep(100)"  # It holds Python's lock, as a driver or a compiler may.
-PARENT = "import torch; from viewsmith.devices.verdicts import *; verdict_on('nerf', torch.device('meta'), id, timed=0)"
+PARENT = "from viewsmith.devices.verdicts import *; verdict_on('nerf', ComputeDevice.named('meta'), id, timed=0)"
 
 
 class ScriptedGpu:
@@ -151,9 +151,9 @@ def test_a_hung_check_ends_with_its_job(gpu, tmp_path, stop):
 )
 def test_a_verdict_holds_for_one_card_driver_and_version(gpu, monkeypatch, owner, name, value):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "A card")
-    before = verdicts._path_of("ngp", torch.device("cuda:0"))
+    before = verdicts._path_of("ngp", ComputeDevice.named("cuda:0"))
     monkeypatch.setattr(owner, name, value)
-    assert verdicts._path_of("ngp", torch.device("cuda:0")) != before
+    assert verdicts._path_of("ngp", ComputeDevice.named("cuda:0")) != before
 
 
 def test_a_damaged_verdict_is_not_believed(tmp_path):

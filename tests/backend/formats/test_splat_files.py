@@ -18,6 +18,7 @@ from viewsmith.exchange.files.ply import read_vertices, write_points, write_vert
 from viewsmith.exchange.files.splat_ply import DilationScale, Splats, read_splats, write_splats
 from viewsmith.exchange.files.transforms import Frame, Transforms, write_transforms
 from viewsmith.formats.spz import write_spz
+from viewsmith.kernels.device import CPU
 from viewsmith.methods.splats.files import load_file
 
 
@@ -70,7 +71,7 @@ def test_the_ply_has_the_reference_trainers_layout(tmp_path):
 )
 def test_a_ply_renders_as_the_oracle_draws_it_at_any_place_and_scale(tmp_path, centre, size):
     write_splats(tmp_path / "a.ply", scattered_splats(centre=centre, size=size))
-    field, space = load_file(tmp_path / "a.ply", torch.device("cpu"))
+    field, space = load_file(tmp_path / "a.ply", CPU)
     eye = np.array([2.0, -3, 1])
     camera = Camera(40, 30, 40, 40, 20, 15, look_at(centre + eye * size, np.array(centre)))
     expected = as_oracle_draws(scattered_splats(centre=(0, 0, 0)), look_at(eye, np.zeros(3)))

@@ -11,8 +11,8 @@ import pytest
 
 pytest.importorskip("triton")
 
-SPLATS = {"project", "list_pairs", "render", "forward", "backward", "update"}
-NETWORKS = {"trace", "trace2", "densities", "learn_colour", "learn_density"}
+SPLATS = {"project", "intersect_tiles", "render", "forward", "backward", "update"}
+NETWORKS = {"trace", "trace2", "densities", "colour_mlp_backward", "density_mlp_backward"}
 CAPABILITIES = [90, 86]
 each_gpu = pytest.mark.parametrize("capability", CAPABILITIES)
 
@@ -36,9 +36,9 @@ def kernels():
 def test_steps_and_frames_of_different_sizes_share_one_compilation_of_each_kernel(kernels, capability):
     assert set(kernels[capability]) == SPLATS | NETWORKS | {
         "draw",
-        "judge",
+        "loss_backward",
         "choose_samples",
-        "learn_table",
+        "hash_grid_backward",
         "adam_step",
     }
 
@@ -46,7 +46,7 @@ def test_steps_and_frames_of_different_sizes_share_one_compilation_of_each_kerne
 @each_gpu
 def test_kernels_fit_registers_and_the_least_shared_memory_of_any_gpu(kernels, capability):
     for name, kernel in kernels[capability].items():
-        assert kernel["spilled"] <= (128 if (name, capability) == ("learn_colour", 86) else 0), name
+        assert kernel["spilled"] <= (128 if (name, capability) == ("colour_mlp_backward", 86) else 0), name
         assert kernel["shared"] <= 48 * 1024, name
 
 
@@ -62,7 +62,7 @@ def test_turing_which_gets_no_tensor_cores_spills_under_a_kilobyte():
 
 
 def test_hopper_adds_a_table_entrys_gradient_in_one_instruction(kernels):
-    assert kernels[90]["learn_table"]["vector_atomics"] == "v4.f32"
+    assert kernels[90]["hash_grid_backward"]["vector_atomics"] == "v4.f32"
 
 
 @each_gpu

@@ -14,11 +14,12 @@ from torch.utils._pytree import tree_leaves
 
 from viewsmith.exchange.files.box import Box
 from viewsmith.kernels.cuda.graphs import GraphedStep
+from viewsmith.kernels.device import ComputeDevice
 from viewsmith.methods import load_method
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.ngp import trainer as ngp_trainer
 
-kernel_type = type(pytest.importorskip("viewsmith.kernels.cuda.optimiser").adam_step)
+kernel_type = type(pytest.importorskip("viewsmith.kernels.cuda.ngp.optimiser").adam_step)
 GPU, aten = torch.device("meta"), torch.ops.aten
 ALLOCATIONS = {aten.empty, aten.new_empty, aten.empty_like}
 
@@ -80,7 +81,9 @@ def requests(monkeypatch):
 
 def trainer_of(method, requests, photographed=False):
     data, trainers = TrainingSet([ball_photo(index, 16) for index in range(8)], None, True, photographed), []
-    requests.of(lambda: trainers.append(load_method(method).start(data, Budget(steps=1000), GPU, 0)))
+    requests.of(
+        lambda: trainers.append(load_method(method).start(data, Budget(steps=1000), ComputeDevice("cuda", GPU), 0))
+    )
     return trainers[0]
 
 

@@ -27,11 +27,11 @@ def batch(request, monkeypatch):
     photos = [ball_photo(0, 16, depth=True), ball_photo(1, 16, depth=True, sky=True)]
     photos[0] = replace(photos[0], valid=np.arange(256).reshape(16, 16) % 7 > 0)
     network = new_network(level_table(64, 1 << 10), generator)
-    network = placed(network._replace(table=network.table * 1e4), CPU)
+    network = placed(network._replace(table=network.table * 1e4), CPU.tensors)
     cdf, log_gains = torch.arange(1.0, 9).double(), torch.rand(2, 3, generator=generator) - 0.5
     stats = ErrorStats(cdf.cumsum(0), log_gains, torch.zeros(2, 8), torch.zeros(2, 6))
     grid = Marching(torch.zeros(1, 1, 1, dtype=torch.uint8), 0.3, 0.0, 0.0)
-    cache, tape = PixelSampler(photos, CPU).cache, dispatch.new_tape(1 << 17, CPU)
+    cache, tape = PixelSampler(photos, CPU.tensors).cache, dispatch.new_tape(1 << 17, CPU.tensors)
     monkeypatch.setattr(cpu_loops, "backward", lambda *given: seen.extend(given[3]))
     train_step = dispatch.new_train_step(
         TrainBuffers(network, grid, cache, stats, tape, dispatch.zero_gradient(network), RAYS)

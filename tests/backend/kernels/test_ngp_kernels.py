@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from viewsmith.kernels import dispatch
+from viewsmith.kernels.device import CPU, ComputeDevice
 from viewsmith.kernels.formulas.ngp.layout import BackwardOptions, Marching
 from viewsmith.methods.ngp.check import small_step
 from viewsmith.methods.ngp.field import level_table, new_network, placed
@@ -35,9 +36,8 @@ def loops(request, monkeypatch):
     from viewsmith.kernels.cuda.ngp import launch as gpu_loops
 
     monkeypatch.setattr(dispatch, "loops_for", lambda _: gpu_loops)
-    return Loops(
-        torch.device("cuda" if torch.cuda.is_available() else "cpu"), 4e-2
-    )  # Half precision flips a few ReLUs.
+    # Half precision flips a few ReLUs.
+    return Loops(torch.device("cuda" if torch.cuda.is_available() else "cpu"), 4e-2)
 
 
 class Case:
@@ -177,7 +177,7 @@ def test_clearance_never_exceeds_the_distance_to_an_occupied_cell():
 
 
 def test_the_self_check_agrees_between_the_loops(loops, monkeypatch):
-    found = small_step(loops.device)
+    found = small_step(ComputeDevice.named(str(loops.device)))
     monkeypatch.undo()
-    for name, expected in small_step(torch.device("cpu")).items():
+    for name, expected in small_step(CPU).items():
         loops.assert_close(found[name], expected)

@@ -6,7 +6,8 @@ import splat_oracle as oracle
 import torch
 from splat_oracle import off_centre_camera, random_splats
 
-from viewsmith.kernels.cpu.splats.rasteriser import CpuRasteriser
+from viewsmith.kernels.device import CPU, ComputeDevice
+from viewsmith.kernels.dispatch import new_rasteriser
 from viewsmith.kernels.formulas.splats import layout
 from viewsmith.kernels.formulas.splats.layout import LossWeights, OptimiserParams
 from viewsmith.kernels.splats import RasterSettings, Target
@@ -23,21 +24,28 @@ class Device:
     """A rasteriser that takes and gives tables on the CPU."""
 
     def __init__(self, name):
-        self.device = "cuda" if name == "triton" and torch.cuda.is_available() else "cpu"
+        self.device = torch.device("cuda:0" if name == "triton" and torch.cuda.is_available() else "cpu")
         if name == "triton":
-            self.rasteriser = pytest.importorskip("viewsmith.kernels.cuda.splats.rasteriser").CudaRasteriser()
-        else:
-            self.rasteriser = CpuRasteriser()
+            pytest.importorskip("triton")
+        self.compute = ComputeDevice("cuda" if name == "triton" else "cpu", self.device)
+        self.rasteriser = new_rasteriser(self.compute, torch.empty(0))
+
+    def hold(self, table):
+        blocks = self.rasteriser.parameters = to_blocks(table).to(self.device)
+        self.rasteriser.state = blocks.new_zeros(len(blocks), layout.STATE_ROWS, layout.BLOCK)
 
     def render(self, table, raster):
-        return [image.cpu() for image in self.rasteriser.render(to_blocks(table).to(self.device), raster)]
+        self.hold(table)
+        return [image.cpu() for image in self.rasteriser.render(raster)]
 
     def train_step(self, table, raster, target):
-        blocks = to_blocks(table).to(self.device)
-        state = blocks.new_zeros(len(blocks), layout.STATE_ROWS, layout.BLOCK)
+        self.hold(table)
         target = Target(*(part.to(self.device) if torch.is_tensor(part) else part for part in target))
-        totals = self.rasteriser.train_step(blocks, state, raster, target, LOSS, RATES)
-        return to_table(blocks).cpu()[: len(table)], to_table(state).cpu()[: len(table)], totals.cpu()
+        totals = self.rasteriser.train_step(raster, target, LOSS, RATES)
+        moved, state = (
+            to_table(part).cpu()[: len(table)] for part in (self.rasteriser.parameters, self.rasteriser.state)
+        )
+        return moved, state, totals.cpu()
 
 
 @pytest.fixture(params=["numba", "triton"])
@@ -185,10 +193,11 @@ def test_the_number_of_threads_does_not_change_a_single_bit(monkeypatch):
         assert all(map(torch.equal, result, results[0]))
 
 
-def test_take_gathers_splats_across_blocks(device):
+def test_select_gathers_splats_across_blocks(device):
     table, indices = random_splats(48), torch.randint(0, 48, (32,), generator=torch.Generator().manual_seed(0))
-    taken = device.rasteriser.gather(to_blocks(table).to(device.device), indices.to(device.device))
-    assert torch.equal(to_table(taken).cpu(), table[indices])
+    device.hold(table)
+    device.rasteriser.select(indices.to(device.device))
+    assert torch.equal(to_table(device.rasteriser.parameters).cpu(), table[indices])
 
 
 def test_a_gpu_step_whose_lists_are_too_short_loses_nothing_and_lengthens_them():
@@ -200,7 +209,7 @@ def test_a_gpu_step_whose_lists_are_too_short_loses_nothing_and_lengthens_them()
     device.train_step(away, raster, target)
     short = device.rasteriser._room.pairs
     assert assert_learns_as_the_oracle(device, table, raster, target) > 10
-    for _ in range(3 if device.device == "cuda" else 1):  # A GPU's counts come late.
+    for _ in range(3 if device.device.type == "cuda" else 1):  # A GPU's counts come late.
         device.train_step(away, raster, target)
     assert short == 128 and device.rasteriser._room.pairs > 128 * 1.5  # Room is made for 128 at a time.
 
@@ -220,7 +229,7 @@ def test_a_gpu_gives_up_room_that_its_steps_no_longer_need(monkeypatch):
 
 def test_a_gpu_step_that_would_not_fit_the_free_memory_is_refused_before_it_is_tried(monkeypatch):
     device, raster = Device("triton"), RasterSettings(off_centre_camera(17, 9))
-    monkeypatch.setattr("viewsmith.kernels.cuda.splats.rasteriser.free_bytes", lambda _: 32_000)
+    monkeypatch.setattr(ComputeDevice, "free_bytes", lambda _: 32_000)
     with pytest.raises(MemoryError):
         device.train_step(random_splats(48, seed=4, size=0.3), raster, random_target(raster.camera))
 
@@ -247,7 +256,6 @@ def test_the_self_check_agrees_between_the_loops(monkeypatch):
     if not torch.cuda.is_available():  # The interpreter is slow.
         monkeypatch.setattr(check, "_BLOCKS", 1)
         monkeypatch.setattr(check, "_VIEWS", [(9, 8, (1, -2, 0.5)), (7, 10, (-2, -1, 1))])
-    expected, device = check.small_step(torch.device("cpu")), Device("triton")
-    monkeypatch.setattr(check, "rasteriser", lambda _: device.rasteriser)
-    for name, found in check.small_step(torch.device(device.device)).items():
+    expected, device = check.small_step(CPU), Device("triton")
+    for name, found in check.small_step(device.compute).items():
         assert (found.cpu() - expected[name]).norm() < 2e-3 * expected[name].norm(), name

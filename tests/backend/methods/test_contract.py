@@ -17,6 +17,7 @@ from viewsmith.kernels.device import CPU
 from viewsmith.methods import load_method
 from viewsmith.runs.checkpoint import read_tensors
 from viewsmith.runs.model import Model, load_run
+from viewsmith.runs.options import RenderOptions
 from viewsmith.training import loop
 from viewsmith.training.job import train
 from viewsmith.training.plan import TrainRequest
@@ -79,7 +80,7 @@ def test_a_box_cuts_away_what_is_outside_it(trained):
     camera = Evaluator.of(job.run, model).views[0].camera
     right_half = camera.world_from_camera @ np.diag([METRES, METRES, METRES, 1])
     right_half[:3, 3] = MAP_COORDINATES + right_half[:3, 0]
-    whole, cut = (each.render(camera).rgba[20:28, :, 3] for each in (model, model.cropped(Box(right_half))))
+    whole, cut = (model.render(camera, RenderOptions(box)).rgba[20:28, :, 3] for box in (None, Box(right_half)))
     left, right = int(camera.cx) - 10, int(camera.cx) + 8
     assert whole[:, left].mean() > 0.9 > 0.1 > cut[:, left].mean()
     assert cut[:, right].mean() > 0.9

@@ -10,6 +10,7 @@ from viewsmith.datasets.model import Photo
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.box import Box
+from viewsmith.kernels.device import CPU
 from viewsmith.methods.common.rays import camera_rays
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.nerf import method as nerf
@@ -19,7 +20,6 @@ from viewsmith.methods.nerf.network import positional_encoding
 from viewsmith.methods.nerf.sampling import rendering_weights, resample, stratified
 from viewsmith.methods.nerf.settings import Settings
 
-CPU = torch.device("cpu")
 EMPTY_AROUND = BoxDomain(1.0, 0.0, has_background=False)
 TINY = {"layers": "3", "width": "32", "position_bands": "3", "coarse_samples": "12", "fine_samples": "8", "rays": "256"}
 
@@ -34,7 +34,7 @@ def camera_at(position, target=(0, 0, 0)):
 
 def ball_photo(camera, backdrop=0):
     """A ball of radius 0.7 whose colour is its normal."""
-    rays = camera_rays(camera, CPU)
+    rays = camera_rays(camera, CPU.tensors)
     closest = -(rays.origins * rays.directions).sum(1, keepdim=True)
     inside = 0.49 - (rays.origins + closest * rays.directions).square().sum(1, keepdim=True)
     normals = (rays.origins + (closest - inside.clamp_min(0).sqrt()) * rays.directions) / 0.7
@@ -67,13 +67,13 @@ def test_the_weights_have_their_worked_values(interval, expected):
 
 
 def test_the_papers_model_has_its_layer_shapes_and_five_megabytes():
-    field = NerfField.untrained(Settings(), EMPTY_AROUND, CPU)
+    field = NerfField.untrained(Settings(), EMPTY_AROUND, CPU.tensors)
     trunk = [(256, 60), *[(256, 256)] * 4, (256, 316), *[(256, 256)] * 2]
     for network in (field.networks["coarse"], field.networks["fine"]):
         shapes = [tuple(weight.shape) for weight in network.parameters() if weight.dim() == 2]
         assert shapes == [*trunk, (1, 256), (256, 256), (128, 280), (3, 128)]
     assert sum(tensor.nbytes for tensor in field.tensors().values()) == pytest.approx(4.75e6, rel=0.01)
-    coarse, fine = field.trace(camera_rays(camera_at((3, 0, 0)).resized(1, 1), CPU), seeded())
+    coarse, fine = field.trace(camera_rays(camera_at((3, 0, 0)).resized(1, 1), CPU.tensors), seeded())
     assert (coarse.t.shape, fine.t.shape) == ((1, 64), (1, 192))
     assert (fine.t.diff() >= 0).all()
     assert torch.isin(coarse.t, fine.t).all()
@@ -81,7 +81,7 @@ def test_the_papers_model_has_its_layer_shapes_and_five_megabytes():
 
 @pytest.mark.parametrize("view_direction", [0, 1])
 def test_only_colour_depends_on_the_direction(view_direction):
-    network = NerfField.untrained(Settings(view_direction=view_direction), EMPTY_AROUND, CPU).networks["fine"]
+    network = NerfField.untrained(Settings(view_direction=view_direction), EMPTY_AROUND, CPU.tensors).networks["fine"]
     positions = torch.rand(1, 5, 3, generator=seeded())
     first, second = (network(positions, torch.tensor([direction])) for direction in ([0.6, 0.8, 0], [0, 0.6, 0.8]))
     assert torch.equal(first[0], second[0])
@@ -89,7 +89,7 @@ def test_only_colour_depends_on_the_direction(view_direction):
 
 
 def test_stratified_samples_fall_evenly_one_in_each_bin():
-    t = stratified(2000, 8, CPU, seeded())
+    t = stratified(2000, 8, CPU.tensors, seeded())
     assert ((t * 8).floor() == torch.arange(8)).all()
     assert kstest(t[:, 3] * 8 - 3, "uniform").pvalue > 0.01
 
@@ -104,7 +104,7 @@ def test_fine_samples_follow_the_coarse_weights(weights, cumulative):
 
 
 def fog(domain, density):
-    field = NerfField.untrained(Settings(layers=1, width=2), domain, CPU)
+    field = NerfField.untrained(Settings(layers=1, width=2), domain, CPU.tensors)
     for network in field.networks.values():
         torch.nn.init.zeros_(network.to_density.weight)
         torch.nn.init.constant_(network.to_density.bias, density)
@@ -137,7 +137,7 @@ def test_device_coordinates_are_a_perspective_projection_that_holds_every_traini
     assert isinstance(domain, NdcDomain)
     assert isinstance(choose_domain(around_the_ball(backdrop=1)), BoxDomain)
     for photo in data.photos:
-        rays = camera_rays(photo.camera, CPU)
+        rays = camera_rays(photo.camera, CPU.tensors)
         t, segments = torch.tensor([[0, 0.3, 0.9]]), domain.segments(rays)
         mapped = segments.start[:, None] + t[..., None] * segments.run[:, None]
         points = rays.origins[:, None] + domain.distances(rays, t)[..., None] * rays.directions[:, None]
@@ -162,7 +162,7 @@ def trained(data, steps):
 )
 def test_both_networks_learn_a_view_that_they_never_saw(data, unseen):
     field = trained(data(), 300).field
-    for each in field.trace(camera_rays(unseen.camera, CPU)):
+    for each in field.trace(camera_rays(unseen.camera, CPU.tensors)):
         error = (each.rgba.detach().view(16, 20, 4).numpy() - unseen.rgba / 255) ** 2
         assert -10 * np.log10(error.mean()) > 17
 

@@ -10,13 +10,12 @@ from viewsmith.datasets.model import Photo, Points
 from viewsmith.exchange.camera import Camera, look_at
 from viewsmith.exchange.errors import ViewsmithError
 from viewsmith.exchange.files.box import Box
+from viewsmith.kernels.device import CPU
 from viewsmith.methods.contract import Budget, TrainingSet
 from viewsmith.methods.splats import cloud
 from viewsmith.methods.splats import method as splats
 from viewsmith.methods.splats.config import config_for
 from viewsmith.methods.splats.field import SplatField
-
-CPU = torch.device("cpu")
 
 
 def ball(views=20, **options):

@@ -11,7 +11,5 @@ def test_frames_undo_the_view_as_blenders_side_does(view, shape):
     random = np.random.default_rng(0)
     colour, alpha = random.uniform(-0.1, 1.1, (*shape, 3)).astype(np.float32), random.random((*shape, 1)).round(1)
     expected = np.dstack([view.linear_from_display(colour) * alpha, alpha])
-    from_straight = linear_premultiplied(view, np.dstack([colour, alpha]), is_straight=True)
-    from_premultiplied = linear_premultiplied(view, np.dstack([colour * alpha, alpha]), is_straight=False, channels=5)
-    for found in (from_straight, from_premultiplied[..., :4]):
-        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
+    found = linear_premultiplied(view, np.dstack([colour * alpha, alpha]), channels=5)
+    np.testing.assert_allclose(found[..., :4], expected, rtol=1e-4, atol=1e-6)

@@ -12,7 +12,6 @@ from viewsmith.exchange.options.capture import Shard
 from viewsmith.exchange.process.events import ignore
 from viewsmith.images.convert import over_white, straight_rgba
 from viewsmith.kernels.device import CPU
-from viewsmith.methods.contract import RenderOutput
 from viewsmith.rendering.sequence import Sequence, render_sequence
 from viewsmith.runs.model import load_run
 
@@ -69,7 +68,7 @@ def test_a_frame_that_the_artist_painted_over_is_not_replaced(render, sequence):
 def test_eight_bit_frames_composite_like_the_field_itself():
     straight = torch.rand((40, 40, 4), generator=torch.Generator().manual_seed(0)) ** 3
     premultiplied = torch.cat([straight[..., :3] * straight[..., 3:], straight[..., 3:]], -1)
-    found = over_white(straight_rgba(RenderOutput(premultiplied, torch.zeros(40, 40))))
+    found = over_white(straight_rgba(premultiplied))
     assert np.abs(found - (premultiplied[..., :3] + 1 - straight[..., 3:]).numpy()).max() <= 1 / 255
 
 

@@ -1,23 +1,19 @@
 """Names and defaults on which the panel and the command line agree. Outside `methods`, only this names a method."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class MethodSpec(str):
-    """What a method can do, known without loading it. As text, it is its title."""
+class MethodSpec:
+    """What a method can do, known without loading it."""
 
-    title: str = field()  # type: ignore[assignment]
+    title: str
     description: str  # The panel's tooltip
     device_kinds: tuple[str, ...] = ("cpu", "cuda")  # Named as torch names them
     data_parallel: bool = False  # Whether several processes can share out one batch
     can_add_views: bool = False  # Whether resuming takes in views that were appended to the dataset
     load_suffixes: tuple[str, ...] = ()  # Of the files that it renders without a run
     export_suffixes: tuple[str, ...] = ()
-
-    def __new__(cls, title: str, *_: Any, **__: Any) -> Self:
-        return super().__new__(cls, title)
 
 
 METHODS = {

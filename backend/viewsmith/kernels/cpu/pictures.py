@@ -89,8 +89,8 @@ def _row_similarity(blurred: Any, first: int, taps: Any, weights: Any, length: i
 
 
 @kernel
-def undo_view(rgba: Any, is_straight: bool, table: Any, toe: float, growth: float, linear: Any) -> None:
-    """From display colours [pixels, 4] to premultiplied ones in the first columns of `linear` [pixels, 4 or more].
+def undo_view(rgba: Any, table: Any, toe: float, growth: float, linear: Any) -> None:
+    """From display colours [pixels, 4] to the first columns of `linear` [pixels, 4 or more], both premultiplied.
 
     `table` [side, side, side, 4] is `ViewTable.code_from_display`, padded.
     """
@@ -98,7 +98,7 @@ def undo_view(rgba: Any, is_straight: bool, table: Any, toe: float, growth: floa
     for start in range(0, len(rgba), LANES):
         lanes = ops.minimum(lane_numbers(), len(rgba) - 1 - start)
         red, green, blue, alpha = load_quads(rgba, 4 * start, 4 * lanes)
-        cells = full(side - 1) if is_straight else (side - 1) / ops.maximum(alpha, 1e-6)
+        cells = (side - 1) / ops.maximum(alpha, 1e-6)
         (i, x), (j, y), (k, z) = _cell(red * cells, side), _cell(green * cells, side), _cell(blue * cells, side)
         first, codes = 4 * ((i * side + j) * side + k), (full(0), full(0), full(0))
         for corner in range(8):

@@ -100,10 +100,8 @@ def harmonics_at(progress: float) -> int:
 
 def expected_steps(data: TrainingSet, budget: Budget, device: ComputeDevice) -> float:
     """A rough figure, which sizes the model. The schedule itself follows the clock."""
-    if device.is_gpu:  # Estimated from instruction counts
-        per_second = 15.0 * device.processors
-    else:
-        per_second = 80 * device.processors**0.8
+    # A GPU's figure is estimated from instruction counts.
+    per_second = 15.0 * device.processors if device.is_gpu else 80 * device.processors**0.8
     return budget.steps or (budget.seconds or 0) * per_second / (0.2 + 0.8 * _shown_pixels(data) / _USUAL_PIXELS)
 
 

@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from viewsmith.kernels.cpu import optimiser
 from viewsmith.kernels.cpu.compiler import thread_count
 from viewsmith.kernels.cpu.memory import aligned_zeros
 from viewsmith.kernels.cpu.ngp import backward as ngp_backward
-from viewsmith.kernels.cpu.ngp import batch, forward
+from viewsmith.kernels.cpu.ngp import batch, forward, optimiser
 from viewsmith.kernels.cpu.ngp.network import TRANSPOSING, WORK_SIZE
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.formulas.ngp.layout import (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from viewsmith.kernels.cpu.compiler import bind, inlined, subroutine
 from viewsmith.kernels.cpu.lanes import add_quads, full, lane_numbers, load, load_numbers, load_quads, store_quads
-from viewsmith.kernels.cpu.matmul import product
+from viewsmith.kernels.cpu.ngp.matmul import product
 from viewsmith.kernels.cpu.ops import LANES
 from viewsmith.kernels.formulas import harmonics
 from viewsmith.kernels.formulas.ngp import hash_grid

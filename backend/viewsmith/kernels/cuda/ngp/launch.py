@@ -7,10 +7,9 @@ import torch
 import triton
 from torch import Tensor
 
-from viewsmith.kernels.cuda import optimiser
 from viewsmith.kernels.cuda.graphs import GraphedStep, Uniforms
 from viewsmith.kernels.cuda.ngp import backward as ngp_backward
-from viewsmith.kernels.cuda.ngp import batch, forward
+from viewsmith.kernels.cuda.ngp import batch, forward, optimiser
 from viewsmith.kernels.cuda.ngp.uniforms import COUNTERS, EVALUATED, RAYS_TAKEN, new_uniforms, set_uniforms
 from viewsmith.kernels.device import ComputeDevice
 from viewsmith.kernels.formulas.ngp.layout import (
