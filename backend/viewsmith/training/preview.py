@@ -10,6 +10,7 @@ import torch
 from viewsmith.datasets.model import View
 from viewsmith.datasets.photos import load_photo
 from viewsmith.exchange.atomic import replacing
+from viewsmith.exchange.files.names import PREVIEW_FILE
 from viewsmith.images import metrics
 from viewsmith.images.convert import over_white, straight_rgba
 from viewsmith.runs.model import Model
@@ -23,7 +24,7 @@ _MAX_SHARE_OF_TIME = 0.08
 class Preview:
     def __init__(self, folder: Path, view: View) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._file = folder / "preview.npz"
+        self._file = folder / PREVIEW_FILE
         self._photo = load_photo(view, max(1, max(view.camera.width, view.camera.height) / _LONGEST_SIDE))
         self._history: list[tuple[float, float]] = []
         self._due = _FIRST_SECONDS

@@ -32,7 +32,7 @@ def add_sample(target: Rgba, packed: Value, share: Value) -> Rgba:
     """Add a share of one straight 8-bit pixel, packed in an int32."""
     alpha = ops.to_float((packed >> 24) & 255) * (share / 255.0)
     colour = ops.to_float(packed & 255), ops.to_float((packed >> 8) & 255), ops.to_float((packed >> 16) & 255)
-    red, green, blue = vectors.plus_scaled(target, colour, alpha / 255.0)
+    red, green, blue = vectors.plus_scaled(vectors.rgb(target), colour, alpha / 255.0)
     return Rgba(red, green, blue, target.alpha + alpha)
 
 

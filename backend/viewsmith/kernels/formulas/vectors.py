@@ -4,6 +4,11 @@ from viewsmith.kernels.formulas import ops
 from viewsmith.kernels.formulas.values import Value, Values
 
 
+def rgb(record: Value) -> Values:
+    """Numba confuses a named tuple with a plain one of its length, so the functions here take only plain ones."""
+    return record.red, record.green, record.blue
+
+
 def dot(a: Values, b: Values) -> Value:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

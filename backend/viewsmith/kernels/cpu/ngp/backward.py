@@ -60,6 +60,11 @@ def _flush(job: tuple, queue: NDArray, first: int, work: NDArray, d_weights: NDA
 
 
 @inlined
+def load_sums(pixels: NDArray, ray: int) -> RaySums:
+    return RaySums(*load_numbers(pixels, ray * PIXEL_COLUMNS, PIXEL_COLUMNS))
+
+
+@inlined
 def _enqueue(row: NDArray, ray: NDArray, distance: float, slot: int, d_outputs: tuple) -> None:
     for output in range(len(d_outputs)):
         row[output] = d_outputs[output]
@@ -89,8 +94,7 @@ def _networks_share(
         ray = ray_of(share, shares, taken)
         taken += 1
         slot, credit = last[ray], rays[ray, CREDIT]
-        pixel = RaySums(*load_numbers(pixels, ray * PIXEL_COLUMNS, PIXEL_COLUMNS))
-        d_pixel = RaySums(*load_numbers(d_pixels, ray * PIXEL_COLUMNS, PIXEL_COLUMNS))
+        pixel, d_pixel = load_sums(pixels, ray), load_sums(d_pixels, ray)
         behind = weight_behind = moment_behind = np.float32(0)
         while slot >= 0:
             sample = Sample(*load_numbers(tape.samples, slot * SAMPLE_COLUMNS, SAMPLE_COLUMNS))

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from viewsmith.kernels.cpu.compiler import bind, inlined, kernel, parallel_kernel, subroutine
-from viewsmith.kernels.cpu.lanes import load_numbers
+from viewsmith.kernels.cpu.ngp.backward import load_sums
 from viewsmith.kernels.formulas import pixels as pixel_formulas
 from viewsmith.kernels.formulas.ngp import batch as ray_batch
 from viewsmith.kernels.formulas.ngp.layout import (
@@ -24,7 +24,6 @@ from viewsmith.kernels.formulas.ngp.layout import (
     OVERFLOWED,
     PIXEL_COLUMNS,
     ErrorStats,
-    RaySums,
     StepParams,
 )
 from viewsmith.kernels.formulas.pixels import TILE_AREA, TILE_SIDE, PixelCache
@@ -84,9 +83,8 @@ def loss_backward(cache: PixelCache, stats: ErrorStats, params: StepParams, batc
         all_importance, all_weight = all_importance + notes[ray, IMPORTANCE], all_weight + notes[ray, LOSS_WEIGHT]
     for ray in range(len(picks)):
         tile, counted = picks[ray] // TILE_AREA, valid[ray] != 0 and last[ray] != OVERFLOWED
-        pixel = RaySums(*load_numbers(pixels, ray * PIXEL_COLUMNS, PIXEL_COLUMNS))
         view, target = cache.places[tile, 0], _pixels.premultiplied(rgba[ray])
-        gains = _triple(all_gains, view)
+        gains, pixel = _triple(all_gains, view), load_sums(pixels, ray)
         d_colour, d_weight, error = _batch.colour_gradient(pixel, target, _batch.background(ray, params.seed), gains)
         distance = cache.depth[picks[ray]] / notes[ray, DEPTH_PER_DISTANCE] if len(cache.depth) else np.float32(0)
         d_depth = _batch.depth_gradient(pixel, target.alpha, distance, params.photographed)
@@ -98,7 +96,7 @@ def loss_backward(cache: PixelCache, stats: ErrorStats, params: StepParams, batc
         stats.errors[ERROR_COUNT, tile] += 1
         total += counted * error * notes[ray, IMPORTANCE]
         if counted and params.photographed:
-            terms = _batch.exposure_terms(pixel, target, gains)
+            terms = _batch.exposure_terms(load_sums(pixels, ray), target, gains)
             for column in range(EXPOSURE_TERMS):
                 stats.exposure[view, column] += terms[column]
     return total / all_importance

@@ -148,7 +148,7 @@ def _write_pixels(canvas: Any, left: int, top: int, width: int, height: int, rgb
         x, y = _pixels(patch, left, top)
         offsets = ops.where((x < width) & (y < height), y * width + x, width * height)
         colour, mean_depth = _blend.pixel(*_load_patch(canvas, patch))
-        lanes.store_quads(rgba, 0, offsets * 4, colour)
+        lanes.store_quads(rgba, 0, offsets * 4, (colour.red, colour.green, colour.blue, colour.alpha))
         lanes.place(depth, 0, offsets, mean_depth)
 
 

@@ -42,8 +42,8 @@ def colour_gradient(pixel: RaySums, target: Rgba, behind: Values, gains: Values)
 
     Render and target go over the same random colour `behind`, which teaches alpha.
     """
-    errors = vectors.plus_scaled(vectors.times(pixel, gains), behind, target.alpha - pixel.alpha)
-    errors = vectors.plus_scaled(errors, target, -1.0)
+    errors = vectors.plus_scaled(vectors.times(vectors.rgb(pixel), gains), behind, target.alpha - pixel.alpha)
+    errors = vectors.plus_scaled(errors, vectors.rgb(target), -1.0)
     slopes = (
         vectors.clamp(errors[0], -_COLOUR_KNEE, _COLOUR_KNEE),
         vectors.clamp(errors[1], -_COLOUR_KNEE, _COLOUR_KNEE),
@@ -78,7 +78,9 @@ def weight_gradient(
 ) -> tuple[Value, Value]:
     """The gradient of a sample's weight, and its normalised distance."""
     place = volume.normalised_distance(sample.distance)
-    d_weight = vectors.dot(d_pixel, sample) + d_pixel.alpha + d_pixel.distance * sample.distance
+    d_weight = (
+        vectors.dot(vectors.rgb(d_pixel), vectors.rgb(sample)) + d_pixel.alpha + d_pixel.distance * sample.distance
+    )
     d_weight = d_weight + d_pixel.normalised_distance * place
     spread = volume.distortion_gradient(
         sample.weight, place, pixel.alpha, pixel.normalised_distance, weight_behind, moment_behind
@@ -98,5 +100,5 @@ def output_gradients(sample: Sample, d_pixel: RaySums, d_weight: Value, behind: 
 
 def exposure_terms(pixel: RaySums, target: Rgba, gains: Values) -> Values:
     """Summed over a photo, the first three over the last three are the least-squares change of its log gains."""
-    shown = vectors.times(pixel, gains)
-    return vectors.times(shown, vectors.plus_scaled(target, shown, -1.0)) + vectors.times(shown, shown)
+    shown = vectors.times(vectors.rgb(pixel), gains)
+    return vectors.times(shown, vectors.plus_scaled(vectors.rgb(target), shown, -1.0)) + vectors.times(shown, shown)

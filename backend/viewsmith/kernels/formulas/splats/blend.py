@@ -45,7 +45,7 @@ def alpha(log2_alpha: Value, power_of_two: Value, is_open: Value) -> tuple[Value
 
 def add(accumulated: Light, transmittance: Value, opacity: Value, splat: Light) -> tuple[Light, Value]:
     weight = opacity * transmittance
-    red, green, blue = vectors.plus_scaled(accumulated, splat, weight)
+    red, green, blue = vectors.plus_scaled(vectors.rgb(accumulated), vectors.rgb(splat), weight)
     return Light(red, green, blue, weight * splat.depth + accumulated.depth), transmittance - weight
 
 
@@ -56,19 +56,22 @@ def remove(d_accumulated: Light, behind: Value, transmittance: Value, opacity: V
     """
     before = transmittance / (1.0 - opacity)
     weight = opacity * before
-    contrast = d_accumulated.depth * splat.depth - behind + vectors.dot(d_accumulated, splat)
+    contrast = d_accumulated.depth * splat.depth - behind + vectors.dot(vectors.rgb(d_accumulated), vectors.rgb(splat))
     return behind + opacity * contrast, before, weight, ops.where(opacity < MOST_OPAQUE, weight * contrast, 0.0)
+
+
+def _inner(a: Light, b: Light) -> Value:
+    return vectors.dot(vectors.rgb(a), vectors.rgb(b)) + a.depth * b.depth
 
 
 def linearised_loss(d_accumulated: Light, behind: Value, accumulated: Light, transmittance: Value) -> Value:
     """The loss to first order in a pixel's final light and transmittance."""
-    return vectors.dot(d_accumulated, accumulated) + d_accumulated.depth * accumulated.depth + behind * transmittance
+    return _inner(d_accumulated, accumulated) + behind * transmittance
 
 
 def behind_at(d_accumulated: Light, linearised: Value, accumulated: Light, transmittance: Value) -> Value:
     """What `remove` would have made of `behind` by the time that it was back at this light and transmittance."""
-    in_front = vectors.dot(d_accumulated, accumulated) + d_accumulated.depth * accumulated.depth
-    return (linearised - in_front) / ops.maximum(transmittance, 1e-30)
+    return (linearised - _inner(d_accumulated, accumulated)) / ops.maximum(transmittance, 1e-30)
 
 
 def no_sums(nil: Value) -> Sums:
@@ -108,7 +111,7 @@ def loss_backward(
     counts = ops.where(valid, weights.scale, 0.0)
     opacity = 1.0 - transmittance
     excess = opacity - target.alpha
-    exposed, hidden = vectors.times(accumulated, gains), excess * weights.backdrop
+    exposed, hidden = vectors.times(vectors.rgb(accumulated), gains), excess * weights.backdrop
     errors = exposed[0] - target.red - hidden, exposed[1] - target.green - hidden, exposed[2] - target.blue - hidden
     slopes = vectors.scaled((slope(errors[0], l1), slope(errors[1], l1), slope(errors[2], l1)), counts)
     nearness = 1.0 / ops.maximum(depth, 1e-6)
