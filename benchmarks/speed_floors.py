@@ -32,7 +32,7 @@ _LOOKUP_OPERATIONS = 2 * _CORNER_FLOATS + LEVELS * 30
 
 def _project(given: dict[str, Any]) -> Work:
     splats = len(given["parameters"]) * BLOCK
-    seen = np.count_nonzero(given["block_pairs"]) * BLOCK
+    seen = int(np.count_nonzero(given["block_pairs"])) * BLOCK
     return 250 * splats + 160 * seen, 4 * (11 * splats + (PARAMETER_ROWS - 11 + PROJECTED) * seen)
 
 
@@ -45,7 +45,7 @@ def _blend(given: dict[str, Any]) -> Work:
 
 def _update(given: dict[str, Any]) -> Work:
     shown = given["pairs"].splats[given["pairs"].tiles < 0]
-    splats = np.count_nonzero(np.bincount(shown // BLOCK)) * BLOCK
+    splats = int(np.count_nonzero(np.bincount(shown // BLOCK))) * BLOCK
     return 1300 * splats, 4 * (2 * (PARAMETER_ROWS + STATE_ROWS) * splats + SUMS * len(shown))
 
 

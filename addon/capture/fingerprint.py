@@ -220,7 +220,7 @@ def _array(items: Any, name: str) -> np.ndarray:
     if not len(items):
         return np.empty(0)
     definition = items[0].bl_rna.properties[name]
-    values = np.empty(len(items) * max(definition.array_length, 1), _DTYPES[definition.type])
+    values: np.ndarray = np.empty(len(items) * max(definition.array_length, 1), _DTYPES[definition.type])
     items.foreach_get(name, values)
     return values
 

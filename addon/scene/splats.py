@@ -82,7 +82,7 @@ def _harmonics_for_view(splats: Splats, undo_view: ColourMap) -> NDArray[np.floa
 def _points_object(name: str, splats: Splats, origin: NDArray[np.float64], undo_view: ColourMap) -> bpy.types.Object:
     """A mesh of loose vertices, which a modifier turns into points that glow in their own colour."""
     if len(splats):
-        splats = splats[splats.opacities >= min(_FAINTEST_POINT, splats.opacities.max() / 2)]
+        splats = splats[splats.opacities >= min(_FAINTEST_POINT, float(splats.opacities.max()) / 2)]
     mesh: Any = bpy.data.meshes.new(name)
     mesh.vertices.add(len(splats))
     _set_attribute(mesh, "position", "FLOAT_VECTOR", "vector", splats.positions - origin)

@@ -59,10 +59,10 @@ def read_spz(path: Path) -> Splats:
     in_file = np.hstack([base, higher / np.float32(128) - 1]).reshape(-1, functions, 3)
     return Splats(
         fixed.reshape(-1, 3) / 2.0**fraction_bits @ _FILE_FROM_WORLD,
-        scales / np.float32(16) + _LOG_SCALES[0],
+        np.add(scales / np.float32(16), _LOG_SCALES[0]),
         _unpacked_rotations(rotations.view("<u4")[:, 0]),
         np.log(opacity / (1 - opacity)),
-        _harmonic_rotation()[:functions, :functions].T @ in_file,
+        np.matmul(_harmonic_rotation()[:functions, :functions].T, in_file),
     )
 
 

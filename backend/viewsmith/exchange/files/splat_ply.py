@@ -53,12 +53,11 @@ class Splats:
 
     def with_baked_dilation(self) -> "Splats":
         """For renderers that add no dilation, or that draw the splats much larger."""
-        if self.dilation_scale is None:
+        if (scale := self.dilation_scale) is None:
             return self
-        log_variance = np.float32(
-            np.log(DILATION * (self.dilation_scale.radius / self.dilation_scale.most_sampling_rate) ** 2)
-        )
-        return replace(self, log_scales=np.logaddexp(2 * self.log_scales, log_variance) / 2, dilation_scale=None)
+        log_variance = np.float32(np.log(DILATION * (scale.radius / scale.most_sampling_rate) ** 2))
+        log_scales = np.divide(np.logaddexp(2 * self.log_scales, log_variance), 2)
+        return replace(self, log_scales=log_scales, dilation_scale=None)
 
     @property
     def arrays(self) -> dict[str, Any]:
@@ -66,7 +65,7 @@ class Splats:
 
     @property
     def opacities(self) -> NDArray[np.float32]:
-        return 0.5 + 0.5 * np.tanh(self.opacity_logits / 2)
+        return np.add(0.5, 0.5 * np.tanh(self.opacity_logits / 2))
 
     @property
     def base_colours(self) -> NDArray[np.float32]:

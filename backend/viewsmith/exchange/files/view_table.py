@@ -37,7 +37,7 @@ class LogScale:
         return float(np.log1p(self.white / self.toe))
 
     def linear(self, code: Colours) -> Colours:
-        return self.toe * np.expm1(self.growth * code)
+        return np.multiply(self.toe, np.expm1(self.growth * code))
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ def _on_points(points: Points, most: int, bounded: bool, random: Generator) -> S
 
 
 def _draw_pixels(photo: Photo, count: int, random: Generator, allowed: NDArray[np.bool_] | bool = True) -> Pixels:
-    shows = (photo.rgba[..., 3] > min(127, photo.rgba[..., 3].max() // 2)) & allowed
+    shows = (photo.rgba[..., 3] > min(127, int(photo.rgba[..., 3].max()) // 2)) & allowed
     candidates = np.flatnonzero(shows if photo.valid is None else shows & photo.valid)
     return np.divmod(random.choice(candidates, count if len(candidates) else 0), photo.camera.width)
 
