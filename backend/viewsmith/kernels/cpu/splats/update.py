@@ -66,10 +66,10 @@ def _collect(block: int, pairs: Intersections, pair_sums: Any, scratch: Any) -> 
 def _update_block(block: int, parameters: Any, state: Any, raster: Any, rate_numbers: Any, scratch: Any) -> None:
     sums = Sums(*splat_lanes.transposed(load_rows(scratch, 0, SUMS_STRIDE))[:SUMS])
     rates, count = OptimiserParams(*load_numbers(rate_numbers, 0, OPTIMISER_NUMBERS)), int(get(raster, FUNCTION_COUNT))
-    geometry, shows = load_geometry(parameters, block), sums.contribution > 0.0
+    camera, geometry, shows = load_camera(raster), load_geometry(parameters, block), sums.contribution > 0.0
     prefetch_rows(state, block, 0, STATE_ROWS)
     coefficients = load_harmonics(parameters, block, count)
-    projected, gradients, basis, d_colour = _descent.backward(geometry, coefficients, load_camera(raster), sums)
+    projected, gradients, basis, d_colour = _descent.backward(geometry, coefficients, camera, sums)
     store_rows(scratch, 0, gradients)
 
     prefetch_rows(parameters, block + 1, 0, HARMONICS + 3 * count)

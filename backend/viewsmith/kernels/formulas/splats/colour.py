@@ -80,7 +80,8 @@ def position_gradient(unit: Values, nearness: Value, coefficients: Values, d_col
     d_direction = _plus_five_slopes(slopes[0], coefficients[3:18], slopes[1:6], d_colour)
     d_direction = _plus_five_slopes(d_direction, coefficients[18:33], slopes[6:11], d_colour)
     d_direction = _plus_five_slopes(d_direction, coefficients[33:48], slopes[11:16], d_colour)
-    return vectors.scaled(vectors.plus_scaled(d_direction, unit, -vectors.dot(d_direction, unit)), nearness)
+    outwards = d_direction[1] * unit[1] + d_direction[0] * unit[0] + d_direction[2] * unit[2]
+    return vectors.scaled(vectors.plus_scaled(d_direction, unit, -outwards), nearness)
 
 
 def seen_from(camera: Pinhole, position: Values, coefficients: Values) -> tuple[Value, Values]:
