@@ -24,6 +24,7 @@ from viewsmith.kernels.formulas.splats.layout import (
     ABSGRAD,
     BIAS_CORRECTION,
     BLOCK,
+    DC_MOMENTS,
     EXP_AVG,
     EXP_AVG_SQ,
     FUNCTIONS,
@@ -92,17 +93,17 @@ def _update_block(block: int, parameters: Any, state: Any, raster: Any, rate_num
     for row in range(GEOMETRY_ROWS):
         at = (block * PARAMETER_ROWS + row) * BLOCK
         lanes.store(parameters, at, ops.where(shows, moved[row], lanes.load(parameters, at)))
-    at = harmonic_offset(block, 0)
-    store_rows(parameters, at, _descent.moved_dc(load_rows(parameters, at, 3), moves, rates))
-    exp_avg_sq = _descent.descent_of(load_rows(state, own + EXP_AVG_SQ * BLOCK, MOMENTS))
-    rest_moves = _descent.rest_moves(d_colour, exp_avg_sq, shows, correction, rates)
-    for function in range(1, FUNCTIONS):
-        if function < count:
-            at = harmonic_offset(block, function)
-            old = load_rows(parameters, at, 3)
-            new = _descent.moved_rest(old, basis[function], rest_moves, rates)
-            for channel in range(3):
-                lanes.store(parameters, at + channel * BLOCK, ops.where(shows, new[channel], old[channel]))
+    for channel in range(3):
+        at = harmonic_offset(block, 0) + channel * BLOCK
+        lanes.store(parameters, at, _descent.moved_dc(lanes.load(parameters, at), moves.sh_dc[channel], rates))
+        square = lanes.load(state, own + (EXP_AVG_SQ + DC_MOMENTS + channel) * BLOCK)
+        move = _descent.rest_move(d_colour[channel], square, shows, correction, rates)
+        for function in range(1, FUNCTIONS):
+            if function < count:
+                at = harmonic_offset(block, function) + channel * BLOCK
+                old = lanes.load(parameters, at)
+                new = _descent.moved_rest(old, basis[function], move, rates)
+                lanes.store(parameters, at, ops.where(shows, new, old))
 
 
 @subroutine

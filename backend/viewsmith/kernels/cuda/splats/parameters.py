@@ -105,8 +105,13 @@ def update(integers: tl.tensor, reals: tl.tensor, splat_sums: tl.tensor) -> None
 
     moves = _descent.descent_of(unit_moves)
     _store_rows(own, 0, _descent.moved(geometry, projected, moves, rates), shows)
-    _store_rows(own, _layout.HARMONICS, _descent.moved_dc(coefficients[0:3], moves, rates), shows)
-    rest_moves = _descent.rest_moves(d_colour, _descent.descent_of(new_squares), shows, correction, rates)
-    for function in tl.static_range(1, _layout.FUNCTIONS):
-        moved = _descent.moved_rest(coefficients[3 * function : 3 * function + 3], basis[function], rest_moves, rates)
-        _store_rows(own, _layout.HARMONICS + 3 * function, moved, tl.where(shows, count, 0) > function)
+    for channel in tl.static_range(3):
+        dc = _descent.moved_dc(coefficients[channel], moves.sh_dc[channel], rates)
+        _store_rows(own, _layout.HARMONICS + channel, (dc,), shows)
+        move = _descent.rest_move(
+            d_colour[channel], new_squares[_layout.DC_MOMENTS + channel], shows, correction, rates
+        )
+        for function in tl.static_range(1, _layout.FUNCTIONS):
+            rest, counts = coefficients[3 * function + channel], tl.where(shows, count, 0) > function
+            rest = _descent.moved_rest(rest, basis[function], move, rates)
+            _store_rows(own, _layout.HARMONICS + 3 * function + channel, (rest,), counts)

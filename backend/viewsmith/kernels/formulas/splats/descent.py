@@ -65,34 +65,18 @@ def _resized(log_scale: Value, move: Value, rates: OptimiserParams) -> Value:
     return vectors.clamp(log_scale + change, SMALLEST_LOG_SCALE, projection.LARGEST_LOG_SCALE)
 
 
-def moved_dc(coefficients: Values, moves: Descent, rates: OptimiserParams) -> Values:
-    return vectors.plus_scaled(coefficients, moves.sh_dc, rates.sh_dc)
+def moved_dc(coefficient: Value, move: Value, rates: OptimiserParams) -> Value:
+    return coefficient + move * rates.sh_dc
 
 
-def rest_moves(
-    d_colour: Values, exp_avg_sq: Descent, shows: Value, correction: Value, rates: OptimiserParams
-) -> Values:
-    """What each channel's higher coefficients move by, for each unit of their basis functions."""
-    return (
-        _rest_move(d_colour[0], exp_avg_sq.sh_dc[0], shows, correction, rates),
-        _rest_move(d_colour[1], exp_avg_sq.sh_dc[1], shows, correction, rates),
-        _rest_move(d_colour[2], exp_avg_sq.sh_dc[2], shows, correction, rates),
-    )
-
-
-def _rest_move(gradient: Value, exp_avg_sq: Value, shows: Value, correction: Value, rates: OptimiserParams) -> Value:
-    move = gradient * ops.sqrt(correction / (exp_avg_sq + 1e-30)) * -rates.sh_rest
+def rest_move(d_colour: Value, exp_avg_sq: Value, shows: Value, correction: Value, rates: OptimiserParams) -> Value:
+    """What a channel's higher coefficients move by, for each unit of their basis functions."""
+    move = d_colour * ops.sqrt(correction / (exp_avg_sq + 1e-30)) * -rates.sh_rest
     return ops.where(shows & (ops.abs(move) < 1e3), move, 0.0)
 
 
-def moved_rest(coefficients: Values, basis: Value, moves: Values, rates: OptimiserParams) -> Values:
-    """One function's three coefficients."""
-    red, green, blue = coefficients
-    return (
-        red + (basis * moves[0] - red * rates.sh_decay),
-        green + (basis * moves[1] - green * rates.sh_decay),
-        blue + (basis * moves[2] - blue * rates.sh_decay),
-    )
+def moved_rest(coefficient: Value, basis: Value, move: Value, rates: OptimiserParams) -> Value:
+    return coefficient + (basis * move - coefficient * rates.sh_decay)
 
 
 def densify_stats(stats: DensifyStats, projected: Projection, sums: Sums, shows: Value) -> DensifyStats:

@@ -18,6 +18,7 @@ FAINTEST_LOGIT = -5.537334267018537  # Of one level in 255. A fainter splat is n
 
 # Rows of the training state: Adam's moments for each number of a `Descent`, and then `DensifyStats`.
 MOMENTS = 13
+DC_MOMENTS = MOMENTS - 3  # Where those of `sh_dc` start
 EXP_AVG = 0
 EXP_AVG_SQ = MOMENTS
 BIAS_CORRECTION = 2 * MOMENTS  # 1 - beta2 ** updates, for the second moments
