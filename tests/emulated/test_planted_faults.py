@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pytest
 import torch
-from gpu_emulator import GPU, ptx
+from emulated_device import GPU
+from gpu_emulator import ptx
 from gpu_emulator.fake_gpu import FakeGpu
 
 from viewsmith.kernels.cuda import graphs

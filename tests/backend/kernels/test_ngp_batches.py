@@ -1,4 +1,4 @@
-"""Drawing and judging rays on the CPU. The self-check's test holds Triton's loops to these."""
+"""Drawing rays and finding their loss on the CPU. The self-check's test holds Triton's loops to these."""
 
 from dataclasses import replace
 from types import SimpleNamespace

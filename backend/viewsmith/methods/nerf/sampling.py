@@ -34,6 +34,6 @@ def resample(t: Tensor, weights: Tensor, count: int, generator: torch.Generator 
 
 def rendering_weights(density: Tensor, intervals: Tensor) -> Tensor:
     """Equation 3: the chance that light from the camera gets as far as each sample, and stops there."""
-    thickness = density * intervals
-    transmittance = torch.exp(-pad(thickness[:, :-1].cumsum(dim=1), (1, 0)))
-    return volume.absorb(transmittance, thickness)[0]
+    optical_depth = density * intervals
+    transmittance = torch.exp(-pad(optical_depth[:, :-1].cumsum(dim=1), (1, 0)))
+    return volume.absorb(transmittance, optical_depth)[0]

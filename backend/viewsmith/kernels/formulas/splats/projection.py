@@ -133,7 +133,7 @@ def backward(projection: Projection, camera: Pinhole, sums: Sums) -> Values:
 
 
 def is_kept(index: Value, seed: Value, share: Value) -> Value:
-    """A repeatable lottery that a `share` of the splats wins."""
+    """Repeatable dropout, which keeps a `share` of the splats."""
     mixed = (index ^ seed) * -1640531535
     mixed = (mixed ^ (mixed >> 15)) * -2048144789
     return ops.to_float((mixed >> 12) & 65535) < share * 65536.0
