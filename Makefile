@@ -20,8 +20,9 @@ $(VENV)/.ready: pyproject.toml | $(BIN)/python
 demo: setup
 	$(BIN)/viewsmith demo
 
+# Threads that spin while they wait would take the cores from the other processes.
 test: setup
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The GPU's tests on an emulated card of compute capability SM. It needs Linux and gcc.
 emulate: setup

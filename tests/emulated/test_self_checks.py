@@ -36,7 +36,9 @@ def test_losing_the_splats_that_a_full_list_leaves_out_fails_the_check(sm):
     class Forgetful(FakeGpu):
         def launch(self, kernel, grid, bits):
             super().launch(kernel, grid, bits)
-            if kernel.name == "list_pairs":  # Its last argument, before Triton's own two, gets their place and count.
+            if (
+                kernel.name == "intersect_tiles"
+            ):  # Its last argument, before Triton's own two, gets their place and count.
                 ctypes.memset(bits[-3], 0, 8)
 
     with Forgetful(sm, races=False), pytest.raises(WrongResults, match="losses of step 2 differ"):

@@ -25,7 +25,7 @@ def loop():
     pass
 """
 NAMES = """
-from viewsmith.kernels.gpu.cache import cache_folder
+from viewsmith.kernels.cuda.cache import cache_folder
 from viewsmith.kernels.deep.deeper.loops import loop
 print(loop.py_func.__qualname__, cache_folder())
 """

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 pytest.importorskip("triton")
+pytestmark = pytest.mark.slow
 
 SPLATS = {"project", "intersect_tiles", "render", "forward", "backward", "update"}
 NETWORKS = {"trace", "trace2", "densities", "colour_mlp_backward", "density_mlp_backward"}
@@ -56,7 +57,6 @@ def test_the_networks_run_on_the_fastest_tensor_cores_and_only_drawing_uses_doub
     assert [name for name, kernel in kernels[capability].items() if kernel["doubles"]] == ["draw"]
 
 
-@pytest.mark.slow
 def test_turing_which_gets_no_tensor_cores_spills_under_a_kilobyte():
     assert max(kernel["spilled"] for kernel in report(75).values()) < 1024
 

@@ -17,9 +17,9 @@ from viewsmith.training.plan import TrainRequest
 WATCHED = """
 import hashlib, os, pathlib
 from viewsmith.cli import main
-from viewsmith.training import schedule
+from viewsmith.training import loop
 
-follow, save, rank = schedule.Schedule.follow, schedule.save_checkpoint, os.environ["RANK"]
+follow, save, rank = loop.TrainingLoop.follow, loop.save_checkpoint, os.environ["RANK"]
 
 def watched_follow(self, trainer, *rest):
     record = follow(self, trainer, *rest)
@@ -27,8 +27,8 @@ def watched_follow(self, trainer, *rest):
     pathlib.Path("model" + rank).write_text(hashlib.sha256(content).hexdigest())
     return record
 
-schedule.Schedule.follow = watched_follow
-schedule.save_checkpoint = lambda *given: (pathlib.Path("saved" + rank).touch(), save(*given))
+loop.TrainingLoop.follow = watched_follow
+loop.save_checkpoint = lambda *given: (pathlib.Path("saved" + rank).touch(), save(*given))
 main()
 """
 

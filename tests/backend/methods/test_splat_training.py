@@ -169,7 +169,7 @@ def test_a_picture_larger_than_the_photos_has_no_holes(finished):
 def test_a_large_splat_beside_the_camera_does_not_veil_the_frame_but_one_in_a_very_wide_frame_shows():
     table = torch.zeros(1, 59)
     table[0, :11] = torch.tensor([10, 0, -1, 1, 1, 1, 1, 0, 0, 0, 4])
-    field = SplatField(cloud.to_blocks(table), None)
+    field = SplatField(CPU, cloud.to_blocks(table), None)
     assert not field.render(Camera(32, 32, 20, 20, 16, 16, np.eye(4))).rgba.any()
     assert field.render(Camera(32, 32, 1, 1, 16, 16, np.eye(4))).rgba[16, 26, 3] > 0.9
 

@@ -93,7 +93,7 @@ def _add_fetched(canvases: tl.tuple, halves: tl.tuple, fetched: Fetched, first: 
 
 @triton.jit
 def _resumed(pixels: Pixels, at: tl.tensor, rgba: tl.tensor, depth: tl.tensor, resumes: tl.tensor) -> Canvas:
-    stored = pixels.inside & (resumes != 0)
+    stored = tl.where(pixels.inside, resumes, 0) != 0
     red, green, blue, transmittance = load_quad(rgba + at * 4, stored)
     accumulated = Light(red, green, blue, tl.load(depth + at, stored, 0.0))
     return Canvas(accumulated, tl.where(stored, transmittance, 1.0), pixels.x * 0)
