@@ -34,4 +34,5 @@ def main() -> None:
         sys.exit(exit_code_of(lambda: app(prog_name="viewsmith"), reporter))
     finally:
         reporter.end_stage()
-        gc.freeze()  # Or Python sweeps all of torch's objects on its way out, for a third of a second.
+        if "triton" not in sys.modules:  # It would print a page about leaks.
+            gc.freeze()  # Or Python sweeps all of torch's objects on its way out, for a third of a second.

@@ -96,3 +96,10 @@ def test_only_our_own_long_unused_cache_folders_are_deleted(tmp_path, monkeypatc
         os.utime(tmp_path / name, (time.time() - days * 86400,) * 2)
     cache_folder()
     assert set(days_unused) - {folder.name for folder in tmp_path.iterdir()} == {"viewsmith-" + "a" * 12}
+
+
+def test_a_command_that_loaded_triton_ends_without_a_word_about_leaks():
+    pytest.importorskip("triton")
+    script = "import viewsmith.kernels.cuda.splats.rasteriser; from viewsmith.cli import main; main()"
+    ended = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True)
+    assert ended.stderr == ""
