@@ -52,7 +52,7 @@ _STRATEGY_STEPS = ("refine_start_iter", "refine_stop_iter", "reset_every", "refi
 _BELL = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
 _TAPS = tuple((_BELL / _BELL.sum()).tolist())
 
-LossWeights = Callable[[Tensor, Tensor], Tensor]
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 class Shot(NamedTuple):
@@ -125,7 +125,7 @@ class Peer:
         )
         return (accumulated + (1 - alpha))[0], facts
 
-    def step(self, step: int, progress: float, loss: LossWeights = usual_loss) -> None:
+    def step(self, step: int, progress: float, loss: Loss = usual_loss) -> None:
         self._order = self._order or torch.randperm(len(self._shots)).tolist()
         view = self._order.pop()
         found, facts = self.over_white(self._shots[view], min(step // self._steps_a_degree, 3))

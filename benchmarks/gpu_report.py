@@ -3,47 +3,61 @@
     python benchmarks/gpu_report.py LEGO --out DIR            # The self-check, the kernels' tests, and lego
     python benchmarks/gpu_report.py LEGO --out DIR --gsplat   # lego beside gsplat, which needs nvcc and ninja
 
-Neither needs a network, Blender or an installed Viewsmith. A part that fails is reported, and the others still run.
+It needs Linux and the packages that docs/gpu.md lists, but no network, Blender or installed Viewsmith. It ends within
+ten minutes. A part that fails or runs out of time is reported, and the others still run.
 """
 
 import argparse
 import os
 import platform
+import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parents[1]
-_TESTS = "test_ngp_kernels.py", "test_splat_kernels.py"
+_TESTS = "test_ngp_kernels", "test_splat_kernels"
 _GOALS = "--reach", "32.5", "35", "35.8", "36.8"
-_PART_SECONDS = 480
-_DESCRIPTION = """
-import os, numba, torch, triton
-print(f"{os.cpu_count()} cores, torch {torch.__version__}, Triton {triton.__version__}, Numba {numba.__version__}")
+_SECONDS = 585
+_SELF_CHECK = """
+from viewsmith.devices.doctor import diagnose
+from viewsmith.exchange.options.settings import METHODS
+findings, _ = diagnose(print)
+print("; ".join(f"{method} {findings[method]}" for method in METHODS))
+raise SystemExit(not all("times the CPU's speed" in findings[method] for method in METHODS))
 """
 
+Arguments = tuple[object, ...]
 
-def run_part(name: str, folder: Path, *arguments: object) -> str:
+
+def run_part(name: str, arguments: Arguments, folder: Path, deadline: float) -> str:
     """A row of the table. All that Python prints, given these `arguments`, is left in `folder`."""
     path = os.pathsep.join(filter(None, [str(_ROOT / "backend"), os.environ.get("PYTHONPATH")]))
     command, log, started = [sys.executable, *map(str, arguments)], folder / f"{name}.log", time.monotonic()
     with log.open("wb") as output:
-        try:
-            options = {"cwd": _ROOT, "env": os.environ | {"PYTHONPATH": path}, "timeout": _PART_SECONDS}
-            code = subprocess.run(command, stdout=output, stderr=output, **options).returncode  # type: ignore[call-overload]
-            outcome = f"FAILED: see {log.name}" if code else "Passed"
-        except subprocess.TimeoutExpired:
-            outcome = "FAILED: it never ended"
-    if "pytest" in arguments:
-        outcome += f" ({log.read_text(errors='replace').splitlines()[-1]})"
+        environment = os.environ | {"PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
+        child = subprocess.Popen(command, cwd=_ROOT, env=environment, stdout=output, stderr=output, process_group=0)
+    try:
+        outcome = f"FAILED: see {log.name}" if child.wait(max(0, deadline - started)) else "Passed"
+    except subprocess.TimeoutExpired:
+        outcome = "FAILED: time ran out"
+    finally:
+        if child.poll() is None:
+            os.killpg(child.pid, signal.SIGKILL)  # Its own children would keep the GPU.
+    if name in (*_TESTS, "self-check"):
+        outcome += "".join(f" ({line})" for line in log.read_text(errors="replace").splitlines()[-1:])
     print(row := f"| {name} | {outcome} | {time.monotonic() - started:.0f} s |", flush=True)
     return row
 
 
-def _output_of(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+def _machine() -> str:
+    query = "nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"
+    card = subprocess.run(query, capture_output=True, text=True, check=True).stdout.strip()
+    packages = ", ".join(f"{package} {version(package)}" for package in ("torch", "triton", "numba"))
+    return f"{card}; {os.cpu_count()} cores; Python {platform.python_version()}, {packages}\n"
 
 
 def main() -> None:
@@ -52,33 +66,30 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--gsplat", action="store_true")
     options = parser.parse_args()
-    out = options.out.resolve()
+    out, machine, deadline = options.out.resolve(), _machine(), time.monotonic() + _SECONDS
     out.mkdir(parents=True, exist_ok=True)
-    card = _output_of("nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader")
     speed = "benchmarks/speed.py", options.lego.resolve(), "--out", out, "--device", "cuda", *_GOALS
 
-    untimed: dict[str, tuple[object, ...]] = {"self-check": ("-m", "viewsmith", "doctor")}
-    timed: dict[str, tuple[object, ...]]
+    untimed: dict[str, Arguments] = {"self-check": ("-c", _SELF_CHECK)}
+    budgets = [("splats", 3), ("ngp", 10), ("splats", 20), ("splats", 0.5)]
     if options.gsplat:
         untimed["gsplat-build"] = "-c", "from gsplat.cuda._backend import _C; assert _C"
-        timed = {"gsplat": (*speed, "--splats", 1, 2, "--gsplat")}
+        budgets = [("splats", 1), ("splats", 2)]
     else:
-        untimed |= {
-            Path(file).stem: ("-m", "pytest", "-q", "-k", "triton or a_gpu", f"tests/backend/kernels/{file}")
-            for file in _TESTS
-        }
-        # On a slow processor, preparing the field may take all of the shortest budget.
-        timed = {"lego": (*speed, "--splats", 3, 20, "--ngp", 10), "lego-short": (*speed, "--splats", 0.5)}
+        pytest = "-m", "pytest", "-q", "-k", "triton or a_gpu"
+        untimed |= {name: (*pytest, f"tests/backend/kernels/{name}.py") for name in _TESTS}
+    timed: dict[str, Arguments] = {f"{name}-{seconds}s": (*speed, f"--{name}", seconds) for name, seconds in budgets}
+    if options.gsplat:
+        timed["gsplat"] = *speed, "--gsplat"
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        rows = list(threads.map(lambda name: run_part(name, out, *untimed[name]), untimed))
-    rows += [run_part(name, out, *arguments) for name, arguments in timed.items()]
+        rows = list(threads.map(lambda name: run_part(name, untimed[name], out, deadline), untimed))
 
-    software = _output_of(sys.executable, "-c", _DESCRIPTION)
-    parts = [f"{card}; {platform.system()}, Python {platform.python_version()}, {software}\n"]
-    parts.append("\n".join(["| Part | Outcome | Took |", "|---|---|---|", *rows, ""]))
-    parts += [file.read_text(encoding="utf-8") for file in out.glob("report.md")]
     report = out / ("gsplat-report.md" if options.gsplat else "gpu-report.md")
-    report.write_text("\n".join(parts), encoding="utf-8")
+    for name, arguments in timed.items():
+        rows.append(run_part(name, arguments, out, deadline))
+        table = "\n".join(["| Part | Outcome | Took |", "|---|---|---|", *rows, ""])
+        figures = [file.read_text(encoding="utf-8") for file in out.glob("report.md")]
+        report.write_text("\n".join([machine, table, *figures]), encoding="utf-8")
     print(f"Wrote {report}")
     sys.exit(any("FAILED" in row for row in rows))
 

@@ -26,6 +26,8 @@ def measure(options: argparse.Namespace, method: str, seconds: float) -> Measure
     run, device = options.out / f"{method}-{seconds:g}", ("--device", options.device)
     budget = ("--method", method, "--seconds", seconds, "--downscale", options.downscale)
     trained = viewsmith("train", options.dataset, "--out", run, "--overwrite", *budget, *device)
+    if options.device.startswith("cuda") and "CPU" in trained.values["device"]:
+        sys.exit(f"{method} fell back to the CPU.")
     rendered = viewsmith("render", run, "--cameras", options.out / "cameras.json", "--out", f"{run}-frames", *device)
     scores = viewsmith("eval", run, *device).values
     profiled = _script(options, sys.executable, "speed_profile.py", run, *device)
@@ -58,6 +60,11 @@ def _script(options: argparse.Namespace, python: str, script: str, *arguments: o
 def _keep(options: argparse.Namespace, measurement: Measurement) -> None:
     file = options.out / f"{measurement.name}-{measurement.seconds:g}.measured.json"
     file.write_text(json.dumps(measurement._asdict()))
+    (options.out / "report.md").write_text(report(_kept(options), options.reach), encoding="utf-8")
+
+
+def _kept(options: argparse.Namespace) -> list[Measurement]:
+    return sorted(Measurement(**json.loads(file.read_bytes())) for file in options.out.glob("*.measured.json"))
 
 
 def _options() -> argparse.Namespace:
@@ -87,13 +94,11 @@ def main() -> None:
     if options.nerfacto:
         _keep(options, measure_peer(options, options.nerfacto, "speed_nerfacto.py"))
     if options.gsplat:
-        same_splats = ("--splats", options.out / f"splats-{max(options.splats):g}") if options.splats else ()
+        ours = [run.seconds for run in _kept(options) if run.name == "splats"]
+        same_splats = ("--splats", options.out / f"splats-{max(ours):g}") if ours else ()
         _keep(options, measure_peer(options, sys.executable, "gpu_peer.py", *same_splats))
-    kept = [Measurement(**json.loads(file.read_bytes())) for file in options.out.glob("*.measured.json")]
-    text = report(sorted(kept), options.reach)
-    (options.out / "report.md").write_text(text, encoding="utf-8")
-    print(text)
-    plot(sorted(kept), options.reach, options.dataset.resolve().name, options.out / "quality.png")
+    print(report(_kept(options), options.reach))
+    plot(_kept(options), options.reach, options.dataset.resolve().name, options.out / "quality.png")
 
 
 if __name__ == "__main__":

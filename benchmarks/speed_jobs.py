@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from viewsmith.exchange.process.events import EventReader, Progress, Result
+from viewsmith.exchange.process.events import EventReader, Note, Progress, Result
 
 _BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _POLL_SECONDS = 0.02
@@ -46,6 +46,8 @@ def viewsmith(*arguments: object) -> Outcome:
         for event in events.read():
             if isinstance(event, Progress) and event.step:
                 step_times.append(seconds)
+            if isinstance(event, Note) and event.topic == "device":
+                values["device"] = event.text
             if isinstance(event, Result):
                 values.update(event.values)
 

@@ -13,6 +13,7 @@ from viewsmith.kernels.device import CPU, ComputeDevice
 from viewsmith.methods.common.checking import WrongResults
 
 _OLDEST_CAPABILITY = 7, 5
+_AGAIN = "Run `viewsmith doctor` to check again."
 _REPORT = "report it as a bug, with the output of `viewsmith doctor`"
 _UNSUITED_BUILD = ("no kernel image", "kernel image is invalid", "unsupported toolchain", "driver version", "libcuda")
 
@@ -20,7 +21,7 @@ _UNSUITED_BUILD = ("no kernel image", "kernel image is invalid", "unsupported to
 class Fault(NamedTuple):
     cause: str
     remedy: str
-    lasting: bool = False  # Whether it must recur until the device, its driver or the software changes
+    lasting: bool = False  # Whether to remember it. Those that pass, or that the user can mend, are not.
 
     def as_error(self, method: str) -> ViewsmithError:
         return ViewsmithError(f"The {method} kernels failed their check: {self.cause}.", self.remedy)
@@ -35,7 +36,7 @@ def fault_of_error(error: Exception, device: ComputeDevice) -> Fault:
     if device == CPU:
         return _unexplained(cause, device)
     if isinstance(error, WrongResults):
-        return Fault(cause, f"Run `viewsmith doctor` to check again. If that fails too, {_REPORT}.", lasting=True)
+        return Fault(cause, f"{_AGAIN} If that fails too, {_REPORT}.", lasting=True)
     if isinstance(error, ImportError) and "triton" in text:
         return Fault(cause, f"Install {TRITON} in the version that suits torch.")
     if "Failed to find C compiler" in text:
@@ -59,8 +60,8 @@ def fault_of_crash(exit_code: int | None, last_words: str, device: ComputeDevice
 
 
 def fault_of_hang(seconds: float) -> Fault:
-    remedy = f"If the machine was busy, try again. If not, use --device cpu to skip the wait, and {_REPORT}."
-    return Fault(f"it did not end within {seconds:.0f} s", remedy)
+    remedy = f"The machine may have been busy. {_AGAIN} If that fails too, {_REPORT}."
+    return Fault(f"it did not end within {seconds:.0f} s", remedy, lasting=True)
 
 
 def _unexplained(cause: str, device: ComputeDevice) -> Fault:
@@ -68,7 +69,8 @@ def _unexplained(cause: str, device: ComputeDevice) -> Fault:
         return Fault(cause, f"Reinstall Viewsmith's backend. If that does not help, {_REPORT}.")
     if device.kind == "cuda" and torch.cuda.get_device_capability(device.tensors) < _OLDEST_CAPABILITY:
         return Fault(cause, "This GPU is too old: the kernels need an RTX 20, a GTX 16 or later.", lasting=True)
-    return Fault(cause, f"Check that torch and Triton are versions that belong together. If they are, {_REPORT}.")
+    remedy = f"Check that torch and Triton are versions that belong together. {_AGAIN} If that fails too, {_REPORT}."
+    return Fault(cause, remedy, lasting=True)
 
 
 def _cause(error: Exception) -> str:

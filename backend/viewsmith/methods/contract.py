@@ -33,7 +33,7 @@ class TrainingSet:
 
     @cached_property
     def cameras(self) -> list[Camera]:
-        """By view. Trainers take their cameras from here, and only pixels from the photos."""
+        """By view: where training looks from."""
         return [photo.camera for photo in self.photos]
 
     @property

@@ -36,7 +36,8 @@ def test_a_failure_that_may_pass_names_its_cause_and_remedy(monkeypatch, error, 
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
     fault = fault_of_error(error, GPU)
     assert fault.cause.endswith(cause) and any(words in fault.remedy for words in remedy.split("|"))
-    assert ("driver" in fault.remedy) == (remedy == "driver") and not fault.lasting
+    assert ("driver" in fault.remedy) == (remedy == "driver")
+    assert fault.lasting == ("viewsmith doctor" in fault.remedy)
 
 
 def test_a_card_that_is_too_old_is_told_so_once_and_for_all(monkeypatch):

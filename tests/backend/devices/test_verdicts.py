@@ -110,7 +110,7 @@ def test_a_crash_gives_way_to_the_cpu_with_its_last_words(gpu):
     gpu.will("os.write(2, b'LLVM ERROR: Cannot select'); os.abort()")
     device, warning = chosen()
     assert device == CPU and "crashed" in warning and "LLVM ERROR: Cannot select" in warning
-    assert not verdicts._path_of("nerf", GPU).exists()
+    assert chosen() == (CPU, warning) and len(gpu.checks) == 1
 
 
 @pytest.mark.slow
@@ -119,7 +119,7 @@ def test_a_hang_is_ended_and_gives_way_to_the_cpu(gpu, monkeypatch):
     monkeypatch.setattr(verdicts, "_SECONDS_A_STAGE", 30)
     device, warning = chosen()
     assert device == CPU and "did not end within 30 s" in warning
-    assert not is_alive(gpu.checks[0]) and not verdicts._path_of("nerf", GPU).exists()
+    assert not is_alive(gpu.checks[0]) and chosen() == (CPU, warning) and len(gpu.checks) == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")

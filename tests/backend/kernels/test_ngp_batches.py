@@ -31,7 +31,10 @@ def batch(request, monkeypatch):
     cdf, log_gains = torch.arange(1.0, 9).double(), torch.rand(2, 3, generator=generator) - 0.5
     stats = ErrorStats(cdf.cumsum(0), log_gains, torch.zeros(2, 8), torch.zeros(2, 6))
     grid = Marching(torch.zeros(1, 1, 1, dtype=torch.uint8), 0.3, 0.0, 0.0)
-    cache, tape = PixelSampler(photos, CPU.tensors).cache, dispatch.new_tape(1 << 17, CPU.tensors)
+    cache, tape = (
+        PixelSampler(photos, [photo.camera for photo in photos], CPU.tensors).cache,
+        dispatch.new_tape(1 << 17, CPU.tensors),
+    )
     monkeypatch.setattr(cpu_loops, "backward", lambda *given: seen.extend([*given[3], given[4]]))
     train_step = dispatch.new_train_step(
         TrainBuffers(network, grid, cache, stats, tape, dispatch.zero_gradient(network), RAYS)

@@ -90,7 +90,11 @@ def test_pixels_and_gradients_match_the_oracle(loops, size, unbounded):
     loops.assert_close(gradient.weights, case.exact[1].grad)
 
 
-def test_rendering_without_a_tape_matches_the_oracle(loops):
+def test_rendering_without_a_tape_in_several_launches_matches_the_oracle(loops, monkeypatch):
+    launch = dispatch.loops_for(torch.empty(0, device=loops.device))
+    if hasattr(launch, "_multiprocessors"):  # The CPU has no watchdog.
+        monkeypatch.setattr(launch, "_multiprocessors", lambda _: 1)
+        monkeypatch.setattr(launch, "_RAYS_A_MULTIPROCESSOR", 32)
     case = Case(65, loops.device, cutoff=0.0)
     loops.assert_close(dispatch.trace(case.working, case.grid, case.rays).pixels, case.oracle()[0])
 

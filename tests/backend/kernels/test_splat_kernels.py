@@ -175,7 +175,7 @@ def test_splats_that_are_behind_the_camera_or_not_numbers_change_nothing(device)
     torch.testing.assert_close(moved, torch.cat([device.train_step(good, raster, target)[0], bad]), equal_nan=True)
 
 
-def test_both_devices_leave_out_the_same_splats():
+def test_a_gpu_leaves_out_the_same_splats_as_the_cpu():
     raster = RasterSettings(off_centre_camera(8, 8), keep_probability=0.5, dropout_seed=12345678)
     table = random_splats(24, seed=9)
     rgba = Device("numba").render(table, raster)[0]
@@ -234,6 +234,17 @@ def test_a_gpu_step_that_would_not_fit_the_free_memory_is_refused_before_it_is_t
         device.train_step(random_splats(48, seed=4, size=0.3), raster, random_target(raster.camera))
 
 
+def test_a_gpu_step_that_overflows_its_list_by_far_is_left_out(monkeypatch):
+    device, raster = Device("triton"), RasterSettings(off_centre_camera(17, 9))
+    monkeypatch.setattr("viewsmith.kernels.cuda.splats.rasteriser._MOST_VISITS", 12)
+    table, target = random_splats(48, seed=4, size=0.3), random_target(raster.camera)
+    away = table.clone()
+    away[:, 0] += 50
+    device.train_step(away, raster, target)
+    moved, _, totals = device.train_step(table, raster, target)
+    assert torch.equal(moved, table) and not totals.any()
+
+
 def test_a_gpu_frame_blended_in_slices_is_the_same_frame(monkeypatch):
     device, raster = Device("triton"), RasterSettings(off_centre_camera(17, 9))
     table = random_splats(64, seed=4, size=0.4)
@@ -252,7 +263,7 @@ def test_a_queue_of_several_segments_matches_the_oracle(device):
     assert assert_learns_as_the_oracle(device, table, raster, random_target(raster.camera)) > 5
 
 
-def test_the_self_check_agrees_between_the_loops(monkeypatch):
+def test_a_gpu_agrees_with_the_cpu_in_the_self_check(monkeypatch):
     if not torch.cuda.is_available():  # The interpreter is slow.
         monkeypatch.setattr(check, "_BLOCKS", 1)
         monkeypatch.setattr(check, "_VIEWS", [(9, 8, (1, -2, 0.5)), (7, 10, (-2, -1, 1))])

@@ -57,7 +57,9 @@ def test_the_hull_keeps_all_of_the_subject_and_little_else(photos):
 def test_a_drawn_ray_passes_through_the_centre_of_its_pixel(photos, monkeypatch, max_tiles):
     monkeypatch.setattr(pixels, "_MAX_TILES", max_tiles)
     ragged = ball_photo(1, size=29, depth=True)
-    batch = pixels.PixelSampler([photos[0], ragged], torch.device("cpu")).draw(500, torch.Generator().manual_seed(0))
+    batch = pixels.PixelSampler([photos[0], ragged], [photos[0].camera, ragged.camera], torch.device("cpu")).draw(
+        500, torch.Generator().manual_seed(0)
+    )
     assert not batch.valid.all()
     for view, photo in enumerate([photos[0], ragged]):
         own = batch.valid & (batch.views == view)

@@ -194,3 +194,12 @@ def test_the_model_is_sized_to_the_free_memory_and_a_request_beyond_it_is_refuse
     assert config_for(data, 1000, 1, memory_bytes=1e6).splats == 500
     with pytest.raises(MemoryError):
         config_for(TrainingSet(data.photos, None, True, options={"splats": "501"}), 1000, 1, memory_bytes=1e6)
+
+
+def test_a_model_that_fitted_the_memory_is_not_counted_against_itself_on_resuming(monkeypatch):
+    data = TrainingSet([ball_photo(index, 16) for index in range(8)], None, True, options={"splats": "500"})
+    monkeypatch.setattr(type(CPU), "free_bytes", lambda _: 1_000_000)
+    first = splats.start(data, Budget(steps=4), CPU, 0)
+    field, state = first.field.tensors(), first.tensors()
+    monkeypatch.setattr(type(CPU), "free_bytes", lambda _: 1_000_000 - field["splats"].nbytes - state["state"].nbytes)
+    assert torch.equal(splats.resume(data, Budget(steps=4), CPU, field, state).field.parameters, field["splats"])

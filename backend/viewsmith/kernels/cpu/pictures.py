@@ -79,8 +79,8 @@ def _row_similarity(blurred: Any, first: int, taps: Any, weights: Any, length: i
         for tap in range(size):
             slot = first + tap - (size if first + tap >= size else 0)
             sums = _add_moments(sums, taps[tap], blurred, 4 * slot * room + at, room)
-        mean, gap = sums[0], sums[1]
-        variance, gap_variance = sums[2] - mean * mean, sums[3] - gap * gap
+        mean, gap, mean_square, gap_square = sums
+        variance, gap_variance = mean_square - mean * mean, gap_square - gap * gap
         brightness = 1.0 - 4.0 * gap * gap / (2.0 * ((mean + 0.5) * (mean + 0.5) + gap * gap) + _C1)
         structure = 1.0 - 4.0 * gap_variance / (2.0 * (variance + gap_variance) + _C2)
         weight = load(weights, at)

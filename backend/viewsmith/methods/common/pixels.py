@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from viewsmith.datasets.model import Photo
+from viewsmith.exchange.camera import Camera
 from viewsmith.kernels.formulas.pixels import TILE_AREA, TILE_SIDE, PixelCache, premultiplied
 from viewsmith.methods.common.rays import Rays, ray_matrix, rays_through
 
@@ -39,7 +40,7 @@ class PixelSampler:
     Of more tiles than a run could learn from, it keeps a fixed random share, which bounds its memory.
     """
 
-    def __init__(self, photos: list[Photo], device: torch.device) -> None:
+    def __init__(self, photos: list[Photo], cameras: list[Camera], device: torch.device) -> None:
         grids = [(-(-photo.camera.height // TILE_SIDE), -(-photo.camera.width // TILE_SIDE)) for photo in photos]
         share, random = _MAX_TILES / sum(rows * columns for rows, columns in grids), np.random.default_rng(0)
         picks = [np.argwhere(random.random(grid) < share).astype(np.int32) for grid in grids]
@@ -59,7 +60,7 @@ class PixelSampler:
 
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
             list(threads.map(copy_tiles, range(len(photos)), accumulate(map(len, picks))))
-        matrices = np.array([ray_matrix(photo.camera) for photo in photos])
+        matrices = np.array([ray_matrix(camera) for camera in cameras])
         depths = np.empty(0, np.float32) if depth is None else depth.ravel()
         parts = rgba.view(np.int32).ravel(), valid.view(np.uint8).ravel(), depths, places, matrices
         self.cache = PixelCache(*(torch.from_numpy(part).to(device) for part in parts))

@@ -21,7 +21,8 @@ class NerfTrainer:
         self.field = field
         self._rays = max(1, int(field.settings.rays * budget.memory_share / distributed.count()))
         views = min(field.settings.views or len(data.photos), len(data.photos))
-        self._pixels = PixelSampler([data.photos[index * len(data.photos) // views] for index in range(views)], device)
+        chosen = [index * len(data.photos) // views for index in range(views)]
+        self._pixels = PixelSampler([data.photos[i] for i in chosen], [data.cameras[i] for i in chosen], device)
         self._optimiser = torch.optim.Adam(field.networks.parameters(), eps=1e-7)
         self._generator = torch.Generator(device)
         self._seed = seed

@@ -65,7 +65,10 @@ def _buffers(
     )
     field = HashField.on(device, network._replace(table=network.table * 1e4), grid, torch.zeros(4))
     photos = [_photo(_camera(position, size), generator) for position in _POSITIONS]
-    cache, tape = PixelSampler(photos, device).cache, dispatch.new_tape(size << 12, device)
+    cache, tape = (
+        PixelSampler(photos, [photo.camera for photo in photos], device).cache,
+        dispatch.new_tape(size << 12, device),
+    )
     cdf = torch.rand(len(cache.places), generator=generator).double().cumsum(0)
     log_gains = torch.rand(len(photos), 3, generator=generator) - 0.5
     sums = torch.zeros(2, len(cdf)), torch.zeros(len(photos), 6)

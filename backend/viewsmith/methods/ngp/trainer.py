@@ -205,7 +205,7 @@ def start(data: TrainingSet, budget: Budget, device: ComputeDevice, seed: int) -
     # A table that outgrows the CPU's cache pays only in a long run.
     entries = 1 << (19 if device.is_gpu or (budget.seconds or 0) > 200 else 18)
     network = new_network(level_table(finest, entries), torch.Generator().manual_seed(seed))
-    cells, sampler = possible_cells(data), PixelSampler(data.photos, device.tensors)
+    cells, sampler = possible_cells(data), PixelSampler(data.photos, data.cameras, device.tensors)
     occupancy = Occupancy(cells, torch.ones(len(cells)))
     step = float(np.clip(_LAST_STEP_PIXELS * pixel, 0.002, 0.03))
     field = HashField.on(
@@ -221,4 +221,4 @@ def resume(data: TrainingSet, budget: Budget, device: ComputeDevice, field: Tens
     for name, part in (("table_moments", loaded.network.table), ("weight_moments", loaded.network.weights)):
         if trainer[name].shape != (2, *part.shape):
             raise ValueError("the optimiser's state does not fit the field")
-    return HashTrainer(data, budget, loaded, PixelSampler(data.photos, device.tensors), trainer, device)
+    return HashTrainer(data, budget, loaded, PixelSampler(data.photos, data.cameras, device.tensors), trainer, device)

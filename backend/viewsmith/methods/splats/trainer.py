@@ -60,7 +60,7 @@ class SplatTrainer:
         numbers = zip(fields(TrainState), stored["course"].tolist(), strict=True)
         self._train_state = TrainState(*(member.type(number) for member, number in numbers))  # type: ignore[operator]
         self._planes = _resident_planes(data.photos, device)
-        self._memory_bytes = device.free_bytes()
+        self._memory_bytes = device.free_bytes() + field.parameters.nbytes + stored["state"].nbytes
         self._config = config_for(data, self._train_state.planned_steps, budget.memory_share, self._memory_bytes)
         if budget.memory_share < 1 and len(field.parameters) * BLOCK > self._config.splats:
             densify.prune_to(field.rasteriser, self._config.splats)

@@ -182,20 +182,25 @@ def _store_checkpoint(checkpoints: Checkpoints, slot: tl.tensor, end: tl.tensor,
         tl.store(checkpoints.transmittances + at, canvas.transmittance)
 
 
-@triton.jit(do_not_specialize=["room"])
+@triton.jit(do_not_specialize=["room", "most_unlisted"])
 def forward(
     integers: tl.tensor,
     reals: tl.tensor,
     ranking: Ranking,
     room: tl.tensor,
     bins: Bins,
+    most_unlisted: tl.tensor,
     checkpoints: Checkpoints,
     totals: tl.tensor,
 ) -> None:
+    """With more splats unlisted than `most_unlisted`, the step is left out: nothing moves, and its totals are 0."""
     tile, cutoff, nil = tl.program_id(0), tl.load(reals + uniforms.CUTOFF), tl.zeros((WARP,), tl.float32)
     upper, lower = pixels_of(integers, tile, 0), pixels_of(integers, tile, 1)
     above = Canvas(Light(nil, nil, nil, nil), nil + 1.0, upper.x * 0)
     below, queue = above, queue_of(integers, tile, bins, room)
+    if queue.length - queue.listed > most_unlisted:
+        tl.store(totals + tile * 4 + tl.arange(0, WARP), nil, tl.arange(0, WARP) < 4)
+        return
     first, slot, going = tl.cast(0, tl.int32), first_slot(queue), any_lane(upper.inside)
     while going & (first < queue.length):
         fetched = fetch(ranking, bins, queue, first)

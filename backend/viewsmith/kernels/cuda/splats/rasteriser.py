@@ -25,6 +25,7 @@ _SPARE_SPLATS, _SPARE_PAIRS = 1.25, 1.4
 _FULL = 0.93  # Of the room for pairs. More is made before it runs out, which would slow a step down.
 _EMPTY, _STEPS_REMEMBERED = 0.5, 256  # Room that so many steps have left so empty is given up: it is sorted too.
 _MOST_PAIRS = 1 << 30  # Places in a tile's queue are 32-bit numbers.
+_MOST_VISITS = 1 << 31  # Of tiles to unlisted splats. A step that needs more could outlast Windows' watchdog.
 _PAIRS_A_SLICE = 1 << 23  # A frame with more is blended slice by slice, which bounds its memory and each launch's time.
 _BYTES_A_PAIR, _BYTES_A_TILE, _BYTES_A_SPLAT = 64, 2900, 200  # At a step's peak
 
@@ -66,7 +67,8 @@ class CudaRasteriser:
         set_uniforms(uniforms, parameters, raster, (self.state, target, loss, rates))
         splats, tiles = len(parameters) * BLOCK, _tiles(raster)
         if not (self._step and self._suits(splats, tiles)):
-            self._step = None  # Its memory is free for the next one.
+            self._step = None
+            self._device.release_unused_memory()  # A graph's memory serves nothing else until then.
             self._room = self._room_for(uniforms, splats, tiles)
             self._step = GraphedStep(partial(_train_step, uniforms, self._room))
         totals, pairs = self._step()
@@ -78,8 +80,11 @@ class CudaRasteriser:
 
     def _suits(self, splats: int, tiles: int) -> bool:
         room, recent = self._room, self._recent_pairs
-        is_idle = len(recent) == recent.maxlen and max(recent) + _GROUP < _EMPTY * room.pairs
-        return splats <= room.splats and tiles <= room.tiles and recent[-1] <= _FULL * room.pairs and not is_idle
+        if len(recent) == recent.maxlen and max(recent) + _GROUP < _EMPTY * room.pairs:
+            # A photo that needs the room may come round more rarely than that, and must not lose it every time.
+            self._recent_pairs = deque(recent, 2 * len(recent))
+            return False
+        return splats <= room.splats and tiles <= room.tiles and recent[-1] <= _FULL * room.pairs
 
     def _room_for(self, uniforms: Uniforms, splats: int, tiles: int) -> _Room:
         self._recent_pairs.append(int(_rank(uniforms, splats).ends[-1]))
@@ -143,7 +148,8 @@ def _train_step(uniforms: Uniforms, room: _Room) -> tuple[Tensor, Tensor]:
     ranking, integers, reals = _rank(uniforms, room.splats), uniforms.integers, uniforms.reals
     bins, splats = _bin(uniforms, ranking, room.tiles, range(room.pairs), room.pairs), len(ranking.ends)
     checkpoints, totals = _new_checkpoints(reals, room), reals.new_empty(room.tiles, 4)
-    blend.forward[room.tiles,](integers, reals, ranking, splats, bins, checkpoints, totals, num_warps=1)
+    most_unlisted = min(_MOST_VISITS // room.tiles, splats)
+    blend.forward[room.tiles,](integers, reals, ranking, splats, bins, most_unlisted, checkpoints, totals, num_warps=1)
     sums = reals.new_zeros(splats, SUMS_STRIDE)
     backward.backward[len(checkpoints.segments),](integers, ranking, splats, bins, checkpoints, sums, num_warps=1)
     splat_parameters.update[splats // _GROUP,](integers, reals, sums)
