@@ -34,7 +34,7 @@ def display_from_linear(scene: bpy.types.Scene, colours: Colours) -> Colours:
         settings.render.dither_intensity = 0
         encode_for_srgb(settings)
         image.pixels.foreach_set(np.insert(colours[::-1], 3, 1, axis=2).astype(np.float32).ravel())
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             image.save_render(f"{folder}/colours.png", scene=settings)
             return stored_pixels(Path(folder, "colours.png"))[..., :3]
     finally:

@@ -12,7 +12,7 @@ import bpy
 
 from viewsmith.exchange.options.capture_arguments import Parser
 from viewsmith.exchange.process.events import Event, Failure, Note, Progress, append_event
-from viewsmith.exchange.process.stopping import exit_code_of, stop_when_stdin_closes
+from viewsmith.exchange.process.stopping import exit_code_of, print_any_text, stop_when_stdin_closes
 
 from . import capture, refine, render
 from .contract import Run
@@ -21,6 +21,7 @@ from .demo import command as demo
 
 def main(argv: Sequence[str]) -> int:
     """`[--events FILE] [--stop-with-stdin] COMMAND ...`. Returns the exit code, as `register_cli_command` expects."""
+    print_any_text()
     arguments = argparse.Namespace(events=None)
 
     def report(event: Event) -> None:

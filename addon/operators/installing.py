@@ -1,5 +1,6 @@
 """The operators that install the backend and check it."""
 
+from pathlib import Path
 from typing import Any
 
 import bpy
@@ -10,11 +11,17 @@ from ..jobs.installing import bundled_installation, install
 from ..jobs.session import Session
 from ..jobs.steps import ready_backend
 from ..worker.job import Steps
-from .base import JobAction, has_backend, idle
+from .base import NOT_UNDOABLE, Action, JobAction, has_backend, idle
 
 
 def _is_bundled(scene: Any) -> None:
     bundled_installation()
+
+
+def _install_log(scene: Any) -> Path:
+    if not (log := bundled_installation().log).exists():
+        raise ViewsmithError("The installer has not run.", "Press Install Backend.")
+    return log
 
 
 def _online(scene: Any) -> None:
@@ -48,4 +55,16 @@ class CheckBackend(JobAction):
         return f"The backend works, on {findings['device']}."
 
 
-CLASSES = (InstallBackend, CheckBackend)
+class OpenInstallLog(Action):
+    """Open all that the installer printed when it last ran"""
+
+    bl_idname = "viewsmith.open_install_log"
+    bl_label = "Open Install Log"
+    bl_options = NOT_UNDOABLE
+    needs = (_install_log,)
+
+    def act(self, context: Any) -> None:
+        bpy.ops.wm.path_open(filepath=str(_install_log(context.scene)))
+
+
+CLASSES = (InstallBackend, CheckBackend, OpenInstallLog)

@@ -31,5 +31,7 @@ class Preferences(bpy.types.AddonPreferences):
         layout.prop(self, "download")
         layout.prop(self, "python")
         draw_backend(layout, context)
-        layout.operator("viewsmith.check_backend")
+        row = layout.row()
+        row.operator("viewsmith.check_backend")
+        row.operator("viewsmith.open_install_log")
         draw_status(layout, context)

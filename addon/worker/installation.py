@@ -28,6 +28,10 @@ class Installation:
         return self.home / "environment"
 
     @property
+    def log(self) -> Path:
+        return self.home / "install.log"
+
+    @property
     def python(self) -> Path:
         return self.environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 

@@ -2,10 +2,11 @@
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
-import tempfile
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,8 +18,9 @@ from viewsmith.exchange.process.stopping import exit_code_of, stop_when_stdin_cl
 
 from .installation import Installation, expected_gigabytes, has_nvidia_driver
 
-_UV = "uv>=0.9,<1"
+_UV = "uv>=0.11,<1"  # The first to read UV_SYSTEM_CERTS
 _MANAGED_PYTHON = "3.12"
+_LONGEST_CAUSE = 500
 _LEAKING_VARIABLES = {"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_USER", "PIP_REQUIRE_VIRTUALENV"}
 
 
@@ -46,6 +48,15 @@ class Installer:
         self._uv("Installing PyTorch", "pip", "install", *options, *packages)
         shutil.rmtree(self._installation.home / "cache", ignore_errors=True)
 
+    def refresh(self) -> None:
+        """Most updates need no new package, and so no network."""
+        try:
+            Installer(self._installation, self._report, match_gpu=self._match_gpu, offline=True).install_packages()
+        except ViewsmithError:
+            if self._offline:
+                raise
+            self.install_packages()
+
     def _uv(self, stage: str, *arguments: object) -> None:
         program = shutil.which("uv", path=os.pathsep.join(str(self._tools / name) for name in ("bin", "Scripts")))
         if program is None:
@@ -56,7 +67,10 @@ class Installer:
         home = self._installation.home
         environment = {name: value for name, value in os.environ.items() if name not in _LEAKING_VARIABLES}
         environment |= {"UV_CACHE_DIR": str(home / "cache"), "UV_PYTHON_INSTALL_DIR": str(home / "python")}
-        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+        environment.setdefault("UV_SYSTEM_CERTS", "1")  # A proxy or virus scanner that inspects TLS has its own.
+        with self._installation.log.open("a+", encoding="utf-8", errors="replace") as log:
+            print(f"=== {stage}", file=log, flush=True)
+            start = log.tell()
             child = subprocess.Popen(list(map(str, command)), cwd=home, env=environment, stdout=log, stderr=log)
             try:
                 while child.poll() is None:
@@ -68,12 +82,20 @@ class Installer:
             finally:
                 child.kill()
             if child.returncode != 0:
-                log.seek(0)
+                log.seek(start)
                 raise ViewsmithError(
-                    f"{stage} failed: {' '.join(log.read().split())[-300:]}",
-                    "Check the connection and the free disk space, and try again. Behind a mirror or a firewall, set "
-                    "the add-on's Download preference to Package Index Only.",
+                    f"{stage} failed: {cause_in(log.read())}",
+                    "Open Install Log, in the add-on's preferences, has the whole of it. Behind a mirror or a "
+                    "firewall, set Download there to Package Index Only.",
                 )
+
+
+def cause_in(output: str) -> str:
+    """uv and pip name the fault first, and then go on about it. Anything else says it last."""
+    error = re.search(r"^\s*(error:|ERROR:|×)", output, re.MULTILINE)
+    if error is None:
+        return output.strip().rpartition("\n")[2][:_LONGEST_CAUSE]
+    return textwrap.shorten(output[error.end() :], _LONGEST_CAUSE, placeholder=" …")
 
 
 def _bytes_in(folder: Path) -> int:
@@ -101,9 +123,12 @@ def main() -> None:
     installer = Installer(installation, report, match_gpu=arguments.match_gpu, offline=arguments.offline)
 
     def install() -> None:
-        if not arguments.refresh:
+        installation.log.unlink(missing_ok=True)
+        if arguments.refresh:
+            installer.refresh()
+        else:
             installer.create_environment()
-        installer.install_packages()
+            installer.install_packages()
 
     sys.exit(exit_code_of(install, report))
 

@@ -9,7 +9,7 @@ import typer
 
 from viewsmith.cli import addon_commands, blender_commands, dataset_commands, field_commands, splat_commands
 from viewsmith.cli.reporting import reporter
-from viewsmith.exchange.process.stopping import exit_code_of, stop_when_stdin_closes
+from viewsmith.exchange.process.stopping import exit_code_of, print_any_text, stop_when_stdin_closes
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (blender_commands, dataset_commands, field_commands, splat_commands, addon_commands):
@@ -30,6 +30,7 @@ def worker_options(
 
 
 def main() -> None:
+    print_any_text()
     try:
         sys.exit(exit_code_of(lambda: app(prog_name="viewsmith"), reporter))
     finally:

@@ -62,7 +62,7 @@ class BlenderProcess:
 
 @contextmanager
 def running_blender(blender: list[str], arguments: list[str]) -> Iterator[BlenderProcess]:
-    with tempfile.TemporaryDirectory(prefix="viewsmith-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="viewsmith-", ignore_cleanup_errors=True) as scratch:
         child = Child(
             blender,
             arguments,

@@ -26,7 +26,7 @@ def run_refine(options: list[str], report: EventSink) -> dict[str, Any]:
     from viewsmith.exchange.process.lock import lock_folder
 
     lock = lock_folder(arguments.project, ".refine.lock", "refining")
-    with lock, tempfile.TemporaryDirectory(prefix="viewsmith-") as request_dir:
+    with lock, tempfile.TemporaryDirectory(prefix="viewsmith-", ignore_cleanup_errors=True) as request_dir:
         command = ["serve-views", f"--request-dir={request_dir}", *options]
         with running_blender(arguments.blender_command or find_blender(), command) as blender:
             from viewsmith import refining  # While Blender reads the scene.

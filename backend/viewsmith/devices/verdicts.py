@@ -14,7 +14,7 @@ from viewsmith import methods
 from viewsmith.devices.faults import Fault, fault_of_crash, fault_of_hang
 from viewsmith.devices.hardware import identity
 from viewsmith.exchange.atomic import write_json
-from viewsmith.exchange.errors import wants_traceback
+from viewsmith.exchange.errors import ViewsmithError, wants_traceback
 from viewsmith.exchange.process.child import Child
 from viewsmith.exchange.process.events import EventSink, Progress, Result
 from viewsmith.kernels.cuda.cache import cache_folder
@@ -36,7 +36,7 @@ def verdict_on(method: str, device: ComputeDevice, report: EventSink, *, timed: 
     if not afresh and (known := _remembered(path)) and (known.fault or known.speed_up or not timed):
         return known
     verdict = _from_trial(method, device, timed, report)
-    with suppress(OSError):  # The next job then checks again.
+    with suppress(OSError, ViewsmithError):  # The next job then checks again.
         if verdict.fault is None or verdict.fault.lasting:
             write_json(path, verdict._asdict())
         else:

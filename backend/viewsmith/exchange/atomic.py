@@ -2,18 +2,26 @@
 
 import json
 import os
+import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from viewsmith.exchange.errors import ViewsmithError
+
+_SECONDS_TO_WAIT = 10.0  # For a file that is held open. Scanners and sync programs let go sooner.
+
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+def replacing(path: Path, *, durable: bool = False, disposable: bool = False) -> Iterator[Path]:
     """Yield a path to write to, which becomes `path` if the block succeeds.
 
     Its name is hidden and ends in `.partial`, so that no reader takes it for the real file.
     `durable` also guards against a power cut, at the price of waiting for the disk.
+    Windows refuses to replace a file that is open. That is waited out, unless the new one is `disposable`.
     """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -21,9 +29,34 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-        partial.replace(path)
+        if disposable:
+            partial.replace(path)
+        elif not _replaced_in_time(partial, path):
+            kept = _copied_beside(partial, path)
+            raise ViewsmithError(
+                f"{path} cannot be replaced: another program has it open, or it is read-only.",
+                f"The new version is {kept.name}, beside it. Close that program, and rename the new version.",
+            )
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(PermissionError):
+            partial.unlink(missing_ok=True)
+
+
+def _replaced_in_time(partial: Path, path: Path) -> bool:
+    deadline = time.monotonic() + _SECONDS_TO_WAIT
+    while True:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return True
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+
+
+def _copied_beside(partial: Path, path: Path) -> Path:
+    """Copied, since it may be the new file that is held; and never over an earlier one."""
+    names = (path.with_name(f"{path.name}.new{number or ''}") for number in count())
+    return shutil.copyfile(partial, next(name for name in names if not name.exists()))
 
 
 def write_json(path: Path, content: Any) -> None:

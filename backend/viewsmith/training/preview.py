@@ -43,6 +43,6 @@ class Preview:
         )
         times, psnr = np.array(self._history).T
         # A full disk, or on Windows a reader that has the file open, must not cost the training.
-        with suppress(OSError), replacing(self._file) as partial, partial.open("wb") as file:
+        with suppress(OSError), replacing(self._file, disposable=True) as partial, partial.open("wb") as file:
             np.savez(file, truth=truth, field=field, seconds=times, psnr=psnr)
         self._due = seconds + max(_MIN_INTERVAL_SECONDS, (time.monotonic() - started) / _MAX_SHARE_OF_TIME)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -25,7 +26,7 @@ arguments = sys.argv[1:]
 with open(os.environ["STUB_CALLS"], "a") as calls:
     print(json.dumps({"arguments": arguments, "environment": dict(os.environ)}), file=calls)
 if os.environ.get("STUB_FAILS_AT") in arguments:
-    sys.exit("No space left on device")
+    sys.exit(os.environ.get("STUB_SAYS", "No space left on device"))
 if "venv" in arguments:
     Path(arguments[-1], "bin").mkdir(parents=True)
     shutil.copy(__file__, Path(arguments[-1], "bin/python"))
@@ -36,13 +37,13 @@ if "doctor" in arguments:
 
 
 def write_stub_wheel(folder):
-    with zipfile.ZipFile(folder / "uv-0.9.0-py3-none-any.whl", "w") as wheel:
-        script = zipfile.ZipInfo("uv-0.9.0.data/scripts/uv")
+    with zipfile.ZipFile(folder / "uv-0.11.0-py3-none-any.whl", "w") as wheel:
+        script = zipfile.ZipInfo("uv-0.11.0.data/scripts/uv")
         script.external_attr = 0o100755 << 16
         wheel.writestr(script, STUB_UV)
-        wheel.writestr("uv-0.9.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: uv\nVersion: 0.9.0\n")
-        wheel.writestr("uv-0.9.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr("uv-0.9.0.dist-info/RECORD", "")
+        wheel.writestr("uv-0.11.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: uv\nVersion: 0.11.0\n")
+        wheel.writestr("uv-0.11.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("uv-0.11.0.dist-info/RECORD", "")
 
 
 @pytest.fixture
@@ -57,7 +58,8 @@ def installation(fresh, addon_zip, tmp_path, monkeypatch):
     offline = {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": tmp_path, "PIP_CONFIG_FILE": os.devnull}
     for name, value in (offline | {"STUB_CALLS": tmp_path / "calls", "VIRTUAL_ENV": "another"}).items():
         monkeypatch.setenv(name, str(value))
-    monkeypatch.delenv("VIEWSMITH_PYTHON", raising=False)
+    for name in ("VIEWSMITH_PYTHON", "UV_SYSTEM_CERTS"):
+        monkeypatch.delenv(name, raising=False)
     bpy.context.preferences.system.use_online_access = True
     yield installation
     bpy.context.preferences.system.use_online_access = False
@@ -77,7 +79,7 @@ def test_the_backend_is_installed_checked_and_refreshed_offline_after_an_update(
     venv, install, doctor = take_calls()
     assert "--managed-python" in venv["arguments"]
     assert {f"viewsmith[formats] @ {installation.wheel.as_uri()}", "--torch-backend=auto"} < set(install["arguments"])
-    assert "VIRTUAL_ENV" not in install["environment"]
+    assert "VIRTUAL_ENV" not in install["environment"] and install["environment"]["UV_SYSTEM_CERTS"] == "1"
     assert Path(install["environment"]["UV_CACHE_DIR"]).parent == installation.home
     assert doctor["arguments"][-1] == "doctor"
 
@@ -104,3 +106,29 @@ def test_a_failed_step_is_explained_and_leaves_the_backend_missing(installation,
     with pytest.raises(RuntimeError, match=f"{stage}.*No space left on device"):
         bpy.ops.viewsmith.install_backend()
     assert installation.python.exists() and installation.state == "missing"
+
+
+@pytest.mark.parametrize("needs_network", [False, True])
+def test_a_refresh_goes_online_only_if_it_must(installation, monkeypatch, needs_network):
+    bpy.ops.viewsmith.install_backend()
+    take_calls()
+    with zipfile.ZipFile(installation.wheel, "a") as wheel:
+        wheel.writestr("newer", "")
+    if needs_network:
+        monkeypatch.setenv("STUB_FAILS_AT", "--offline")
+    bpy.ops.viewsmith.check_backend()
+    installs = [call["arguments"][0] for call in take_calls() if "install" in call["arguments"]]
+    assert installation.state == "ready" and installs == ["--offline", "pip"][: 1 + needs_network]
+
+
+def test_a_long_error_is_shown_from_its_start_and_a_button_opens_the_rest(installation, monkeypatch):
+    assert not bpy.ops.viewsmith.open_install_log.poll()
+    said = "Resolved 40 packages\nerror: invalid peer certificate\n" + "  hint: advice that goes on\n" * 50
+    monkeypatch.setenv("STUB_FAILS_AT", "install")
+    monkeypatch.setenv("STUB_SAYS", said)
+    with pytest.raises(RuntimeError, match="Installing PyTorch failed: invalid peer certificate"):
+        bpy.ops.viewsmith.install_backend()
+    opened = []
+    monkeypatch.setattr(subprocess, "check_call", lambda command: opened.append(Path(command[-1])))
+    bpy.ops.viewsmith.open_install_log()
+    assert said in opened[0].read_text(encoding="utf-8")

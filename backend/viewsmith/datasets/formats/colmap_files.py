@@ -53,7 +53,7 @@ def save_model(model: Any, folder: Path, test_list: str = "") -> None:
     home = folder / "sparse" / "0"
     home.mkdir(parents=True, exist_ok=True)
     (home / "images.bin").unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder, ignore_cleanup_errors=True) as scratch:
         model.write_binary(scratch)
         if test_list:
             Path(scratch, TEST_LIST).write_text(test_list, "utf-8")
@@ -62,7 +62,7 @@ def save_model(model: Any, folder: Path, test_list: str = "") -> None:
 
 
 def _read_text(model: Any, folder: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         for name in MODEL_FILES:
             source, copy = folder / f"{name}.txt", Path(scratch, f"{name}.txt")
             if source.is_file():

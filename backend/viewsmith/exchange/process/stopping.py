@@ -1,8 +1,10 @@
 """How a worker ends: by failing, on Ctrl-C, or when its parent closes its standard input or dies."""
 
 import _thread
+import io
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +18,12 @@ _SECONDS_TO_UNWIND = 1.0
 _SECONDS_TO_SAVE = 3.5
 
 _has_work_to_save = threading.Event()
+
+
+def print_any_text() -> None:
+    """Or a path outside the code page, as Windows has for pipes, would fail a job in its closing message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def exit_code_of(work: Callable[[], object], report: EventSink) -> int:
