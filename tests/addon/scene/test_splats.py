@@ -20,7 +20,7 @@ native = pytest.mark.skipif(not has_native_splats(), reason="Blender has splats 
 TO_SPZ = """
 import pathlib, sys
 from viewsmith.exchange.files.splat_ply import read_splats
-from viewsmith.spz import write_spz
+from viewsmith.formats.spz import write_spz
 write_spz(pathlib.Path(sys.argv[2]), read_splats(pathlib.Path(sys.argv[1])))
 """
 
