@@ -26,7 +26,7 @@ test: setup
 
 # The GPU's tests on an emulated card of compute capability SM. It needs Linux and gcc.
 emulate: setup
-	$(BIN)/python -m pytest -p gpu_emulator.plugin --sm $(SM) tests/emulated tests/backend/kernels
+	$(BIN)/python -m pytest -p gpu_emulator.plugin --sm $(SM) -m '' tests/emulated tests/backend/kernels
 
 lint: setup
 	$(BIN)/ruff check

@@ -76,7 +76,7 @@ def main() -> None:
         untimed["gsplat-build"] = "-c", "from gsplat.cuda._backend import _C; assert _C"
         budgets = [("splats", 1), ("splats", 2)]
     else:
-        pytest = "-m", "pytest", "-q", "-k", "triton or a_gpu"
+        pytest = "-m", "pytest", "-q", "-m", "", "-k", "triton or a_gpu"
         untimed |= {name: (*pytest, f"tests/backend/kernels/{name}.py") for name in _TESTS}
     timed: dict[str, Arguments] = {f"{name}-{seconds}s": (*speed, f"--{name}", seconds) for name, seconds in budgets}
     if options.gsplat:

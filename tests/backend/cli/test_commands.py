@@ -94,11 +94,33 @@ def test_work_on_files_and_the_servers_start_do_not_wait_for_torch(module):
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
 
 
+@pytest.mark.slow
 def test_killing_jobs_at_random_loses_nothing(ball):
     script = Path(__file__).parents[3] / "benchmarks/random_kills.py"
     survived = subprocess.run([sys.executable, script, ball, "--kills", "3"], capture_output=True, text=True)
     assert survived.returncode == 0, survived.stderr
     assert survived.stdout.startswith("3 kills")
+
+
+def test_a_cancel_that_lands_in_a_destructor_is_a_quiet_stop_too():
+    script = """
+import time
+from viewsmith.exchange.process.stopping import stop_when_stdin_closes
+
+class Slow:
+    def __del__(self):
+        print(flush=True)
+        while True:
+            time.sleep(0.01)
+
+stop_when_stdin_closes()
+Slow()
+time.sleep(60)
+"""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as worker:
+        worker.stdout.readline()
+        assert worker.communicate()[1] == b"" and worker.returncode == 130
 
 
 @pytest.mark.parametrize("delay", [0, 0.5, 1.5])

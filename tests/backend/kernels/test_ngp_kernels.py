@@ -180,6 +180,7 @@ def test_clearance_never_exceeds_the_distance_to_an_occupied_cell():
     assert (clearance_of(occupied).flatten() == steps[torch.bucketize(distance, steps, right=True) - 1]).all()
 
 
+@pytest.mark.slow
 def test_the_self_check_agrees_between_the_loops(loops, monkeypatch):
     found = small_step(ComputeDevice.named(str(loops.device)))
     monkeypatch.undo()

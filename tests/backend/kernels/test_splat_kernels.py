@@ -200,6 +200,7 @@ def test_select_gathers_splats_across_blocks(device):
     assert torch.equal(to_table(device.rasteriser.parameters).cpu(), table[indices])
 
 
+@pytest.mark.slow
 def test_a_gpu_step_whose_lists_are_too_short_loses_nothing_and_lengthens_them():
     device, raster = Device("triton"), RasterSettings(off_centre_camera(17, 9))
     table, target = random_splats(48, seed=4, size=0.3), random_target(raster.camera)
@@ -214,6 +215,7 @@ def test_a_gpu_step_whose_lists_are_too_short_loses_nothing_and_lengthens_them()
     assert short == 128 and device.rasteriser._room.pairs > 128 * 1.5  # Room is made for 128 at a time.
 
 
+@pytest.mark.slow
 def test_a_gpu_gives_up_room_that_its_steps_no_longer_need(monkeypatch):
     monkeypatch.setattr("viewsmith.kernels.cuda.splats.rasteriser._STEPS_REMEMBERED", 2)
     device, raster = Device("triton"), RasterSettings(off_centre_camera(24, 16))
@@ -263,6 +265,7 @@ def test_a_queue_of_several_segments_matches_the_oracle(device):
     assert assert_learns_as_the_oracle(device, table, raster, random_target(raster.camera)) > 5
 
 
+@pytest.mark.slow
 def test_a_gpu_agrees_with_the_cpu_in_the_self_check(monkeypatch):
     if not torch.cuda.is_available():  # The interpreter is slow.
         monkeypatch.setattr(check, "_BLOCKS", 1)

@@ -80,6 +80,12 @@ def _stop_after(wait: Callable[[], None]) -> None:
             time.sleep(_SECONDS_TO_SAVE)
         os._exit(STOPPED_EXIT_CODE)
 
+    def report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+        """An interrupt that lands in a library's callback is lost there. The forced exit then does its work."""
+        if not isinstance(unraisable.exc_value, KeyboardInterrupt):
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = report_unraisable
     # A shell starts background jobs with Ctrl-C ignored, which `interrupt_main` would honour.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=watch, daemon=True).start()
